@@ -1,0 +1,192 @@
+//! Cloud identities, and the clouds' secret stores as sources of credentials.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::SecretValue;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodIdentity {
+    /// The cloud's identity mechanism.
+    pub provider: PodIdentityProvider,
+    /// For Azure: the identity's client ID. Defaults to the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_id: Option<String>,
+    /// For Azure: the identity's tenant. Defaults to the operator's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_tenant_id: Option<String>,
+    /// For Azure: the host that issues tokens. Needs identityTenantId.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_authority_host: Option<String>,
+    /// For AWS: a role to assume. Cannot be combined with identityOwner workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub role_arn: Option<String>,
+    /// For AWS: the external ID to present when assuming roleArn.
+    #[serde(rename = "externalID", skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
+    /// For AWS: use the operator's role (keda, the default) or the scaled workload's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity_owner: Option<IdentityOwner>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum PodIdentityProvider {
+    AzureWorkload,
+    Gcp,
+    Aws,
+    AwsEks,
+    #[default]
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum IdentityOwner {
+    #[default]
+    Keda,
+    Workload,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AwsSecretManager {
+    /// The values to read.
+    #[schemars(length(min = 1))]
+    pub secrets: Vec<AwsSecret>,
+    /// Access keys to read them with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<AwsCredentials>,
+    /// An identity to read them with, instead of access keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<PodIdentity>,
+    /// The region that holds them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AwsCredentials {
+    /// The access key ID.
+    pub access_key: SecretValue,
+    /// The secret access key.
+    pub access_secret_key: SecretValue,
+    /// The session token of temporary credentials.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access_token: Option<SecretValue>,
+}
+
+/// Sets a parameter from a secret in AWS Secrets Manager.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AwsSecret {
+    /// The trigger parameter to set.
+    pub parameter: String,
+    /// The secret's name or ARN.
+    pub name: String,
+    /// The version to read, by ID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_id: Option<String>,
+    /// The version to read, by staging label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version_stage: Option<String>,
+    /// The key to take from a secret that holds JSON. Defaults to the whole secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_key: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureKeyVault {
+    /// The vault's URL.
+    pub vault_uri: String,
+    /// The values to read.
+    #[schemars(length(min = 1))]
+    pub secrets: Vec<AzureSecret>,
+    /// A service principal to read them with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<AzureCredentials>,
+    /// An identity to read them with, instead of a service principal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<PodIdentity>,
+    /// The Azure cloud that holds the vault. Defaults to the public one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cloud: Option<AzureCloud>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureCredentials {
+    /// The service principal's client ID.
+    pub client_id: String,
+    /// The service principal's tenant.
+    pub tenant_id: String,
+    /// The service principal's secret.
+    pub client_secret: SecretValue,
+}
+
+/// Sets a parameter from a secret in Azure Key Vault.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureSecret {
+    /// The trigger parameter to set.
+    pub parameter: String,
+    /// The secret's name.
+    pub name: String,
+    /// The version to read. Defaults to the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AzureCloud {
+    /// The cloud's name, such as AzureChinaCloud, or Private.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// For a private cloud: the resource that Key Vault tokens are issued for.
+    #[serde(
+        rename = "keyVaultResourceURL",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub key_vault_resource_url: Option<String>,
+    /// For a private cloud: the URL that issues tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active_directory_endpoint: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GcpSecretManager {
+    /// The values to read.
+    #[schemars(length(min = 1))]
+    pub secrets: Vec<GcpSecret>,
+    /// A service account key to read them with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credentials: Option<GcpCredentials>,
+    /// An identity to read them with, instead of a key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<PodIdentity>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GcpCredentials {
+    /// The service account's key, as JSON.
+    pub client_secret: SecretValue,
+}
+
+/// Sets a parameter from a secret in Google Cloud Secret Manager.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GcpSecret {
+    /// The trigger parameter to set.
+    pub parameter: String,
+    /// The secret's ID.
+    pub id: String,
+    /// The version to read. Defaults to the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}

@@ -1,0 +1,235 @@
+//! The TriggerAuthentication and ClusterTriggerAuthentication resources.
+
+mod cloud;
+mod vault;
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use cloud::*;
+pub use vault::*;
+
+/// Where a trigger's credentials come from.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[kube(
+    group = "keda.sh",
+    version = "v1alpha1",
+    kind = "TriggerAuthentication",
+    namespaced,
+    shortname = "ta",
+    shortname = "triggerauth",
+    status = "TriggerAuthenticationStatus",
+    derive = "PartialEq",
+    doc = "Supplies credentials to the triggers in its namespace.",
+    printcolumn(
+        name = "PodIdentity",
+        type_ = "string",
+        json_path = ".spec.podIdentity.provider"
+    ),
+    printcolumn(
+        name = "Secret",
+        type_ = "string",
+        json_path = ".spec.secretTargetRef[*].name"
+    ),
+    printcolumn(name = "Env", type_ = "string", json_path = ".spec.env[*].name"),
+    printcolumn(
+        name = "VaultAddress",
+        type_ = "string",
+        json_path = ".spec.hashiCorpVault.address"
+    ),
+    printcolumn(
+        name = "ScaledObjects",
+        type_ = "string",
+        json_path = ".status.scaledobjects",
+        priority = 1
+    ),
+    printcolumn(
+        name = "ScaledJobs",
+        type_ = "string",
+        json_path = ".status.scaledjobs",
+        priority = 1
+    )
+)]
+pub struct TriggerAuthenticationSpec {
+    /// A cloud identity to use instead of stored credentials.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_identity: Option<PodIdentity>,
+    /// Parameters read from Secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_target_ref: Vec<TargetRef>,
+    /// A JSON file of parameters, under the operator's root for such files. It replaces all other
+    /// sources. Only for a ClusterTriggerAuthentication.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_path: Option<String>,
+    /// Parameters read from ConfigMaps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub config_map_target_ref: Vec<TargetRef>,
+    /// Parameters read from the environment of the scaled workload.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<EnvRef>,
+    /// Parameters read from HashiCorp Vault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hashi_corp_vault: Option<HashiCorpVault>,
+    /// Parameters read from Azure Key Vault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub azure_key_vault: Option<AzureKeyVault>,
+    /// Parameters read from Google Cloud Secret Manager.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gcp_secret_manager: Option<GcpSecretManager>,
+    /// Parameters read from AWS Secrets Manager.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aws_secret_manager: Option<AwsSecretManager>,
+    /// Parameters that hold short-lived tokens of service accounts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bound_service_account_token: Vec<BoundServiceAccountToken>,
+    /// An OAuth 2.0 client that fetches access tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth2: Option<OAuth2>,
+}
+
+/// Where a trigger's credentials come from.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "keda.sh",
+    version = "v1alpha1",
+    kind = "ClusterTriggerAuthentication",
+    shortname = "cta",
+    shortname = "clustertriggerauth",
+    status = "TriggerAuthenticationStatus",
+    derive = "PartialEq",
+    doc = "Supplies credentials to triggers in all namespaces, from the operator's namespace.",
+    printcolumn(
+        name = "PodIdentity",
+        type_ = "string",
+        json_path = ".spec.podIdentity.provider"
+    ),
+    printcolumn(
+        name = "Secret",
+        type_ = "string",
+        json_path = ".spec.secretTargetRef[*].name"
+    ),
+    printcolumn(name = "Env", type_ = "string", json_path = ".spec.env[*].name"),
+    printcolumn(name = "FilePath", type_ = "string", json_path = ".spec.filePath"),
+    printcolumn(
+        name = "VaultAddress",
+        type_ = "string",
+        json_path = ".spec.hashiCorpVault.address"
+    ),
+    printcolumn(
+        name = "ScaledObjects",
+        type_ = "string",
+        json_path = ".status.scaledobjects",
+        priority = 1
+    ),
+    printcolumn(
+        name = "ScaledJobs",
+        type_ = "string",
+        json_path = ".status.scaledjobs",
+        priority = 1
+    )
+)]
+pub struct ClusterTriggerAuthenticationSpec(pub TriggerAuthenticationSpec);
+
+/// Sets a parameter from one key of a Secret or ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetRef {
+    /// The trigger parameter to set.
+    pub parameter: String,
+    /// The name of the Secret or ConfigMap.
+    pub name: String,
+    /// The key within it.
+    pub key: String,
+}
+
+/// Sets a parameter from an environment variable of the scaled workload.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EnvRef {
+    /// The trigger parameter to set.
+    pub parameter: String,
+    /// The variable's name.
+    pub name: String,
+    /// The container that has the variable. Defaults to the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_name: Option<String>,
+}
+
+/// Sets a parameter to a token of a service account.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BoundServiceAccountToken {
+    /// The trigger parameter to set.
+    pub parameter: String,
+    /// The service account. The administrator must have allowed it.
+    pub service_account_name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OAuth2 {
+    /// The grant type.
+    #[serde(rename = "type")]
+    #[schemars(extend("default" = "clientCredentials"))]
+    pub kind: OAuth2Grant,
+    /// The client's ID.
+    pub client_id: String,
+    /// The client's secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_secret: Option<SecretValue>,
+    /// The URL that issues tokens.
+    pub token_url: String,
+    /// The scopes to ask for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// Further parameters of the token request.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub token_url_params: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum OAuth2Grant {
+    #[default]
+    ClientCredentials,
+}
+
+/// Points to a value that is kept in a Secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretValue {
+    /// Where the value is kept.
+    pub value_from: ValueFrom,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ValueFrom {
+    /// One key of a Secret.
+    pub secret_key_ref: SecretKeyRef,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretKeyRef {
+    /// The Secret's name.
+    pub name: String,
+    /// The key within it.
+    pub key: String,
+}
+
+/// Which objects use these credentials.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TriggerAuthenticationStatus {
+    /// Names of ScaledObjects, separated by commas.
+    #[serde(rename = "scaledobjects", skip_serializing_if = "Option::is_none")]
+    pub scaled_objects: Option<String>,
+    /// Names of ScaledJobs, separated by commas.
+    #[serde(rename = "scaledjobs", skip_serializing_if = "Option::is_none")]
+    pub scaled_jobs: Option<String>,
+}

@@ -1,0 +1,193 @@
+//! The coordinator's one decision: the table that follows the current one.
+//!
+//! A slot gets a new owner only when the old one is gone or has acknowledged the request to stop.
+//! Each table is written by compare-and-swap on the one that it was derived from, so this holds
+//! however many coordinators believe that they lead.
+
+use std::sync::Arc;
+
+use crate::{
+    Epoch, Grant, Handover, Member, Revision, Shard, Slot, Standing, Table, placement::place,
+};
+
+/// The table to publish, or `None` if `current` needs no change.
+///
+/// `members` must come from Leases that were read after `current`. `fresh` names the table, should
+/// one have to be made from nothing: a random origin, and the wall clock in milliseconds, which is
+/// above any earlier epoch even when nobody is left to remember one.
+pub fn next_table(current: Option<&Table>, members: &[Member], fresh: Revision) -> Option<Table> {
+    let present = || members.iter().filter(|m| m.standing != Standing::Gone);
+    let acknowledgements = || present().filter_map(|member| member.acknowledged);
+
+    let is_newest = |table: &&Table| {
+        acknowledgements().all(|ack| ack == table.revision || ack.epoch < table.revision.epoch)
+    };
+    let Some(table) = current.filter(is_newest) else {
+        let floor = acknowledgements().map(|ack| ack.epoch.next());
+        return Some(Table {
+            revision: Revision {
+                epoch: floor.fold(fresh.epoch, Epoch::max),
+                ..fresh
+            },
+            barrier: true,
+            grants: vec![None; Slot::COUNT],
+        });
+    };
+    if table.barrier && present().any(|member| member.acknowledged != Some(table.revision)) {
+        return None;
+    }
+
+    let step = Step {
+        members,
+        revision: Revision {
+            epoch: table.revision.epoch.next(),
+            ..table.revision
+        },
+    };
+    let grants = table.grants.iter().zip(destinations(table, members));
+    let grants: Vec<_> = grants.map(|(grant, to)| step.advance(grant, to)).collect();
+    (grants != table.grants).then_some(Table {
+        revision: step.revision,
+        barrier: false,
+        grants,
+    })
+}
+
+/// Where each slot should end up. Nowhere, if no shard is serving.
+fn destinations(table: &Table, members: &[Member]) -> Vec<Option<Arc<Shard>>> {
+    let serving = members.iter().filter(|m| m.standing == Standing::Serving);
+    let serving: Vec<_> = serving.map(|member| &member.shard).collect();
+    if serving.is_empty() {
+        return vec![None; Slot::COUNT];
+    }
+    let ids: Vec<&str> = serving.iter().map(|shard| &*shard.id).collect();
+    let position = |shard: &Arc<Shard>| ids.iter().position(|id| *id == shard.id);
+    let headed_for = |grant: &Option<Grant>| {
+        let grant = grant.as_ref()?;
+        let next = grant.handover.as_ref().and_then(|h| h.to.as_ref());
+        next.and_then(position).or_else(|| position(&grant.owner))
+    };
+    let current: Vec<_> = table.grants.iter().map(headed_for).collect();
+    let placed = place(&ids, &current).into_iter();
+    placed.map(|shard| Some(serving[shard].clone())).collect()
+}
+
+struct Step<'a> {
+    members: &'a [Member],
+    /// Of the table being made.
+    revision: Revision,
+}
+
+impl Step<'_> {
+    /// Takes one slot as far toward `to` as is safe now.
+    fn advance(&self, grant: &Option<Grant>, to: Option<Arc<Shard>>) -> Option<Grant> {
+        let epoch = self.revision.epoch;
+        match grant {
+            Some(grant) if to.as_ref().is_some_and(|to| to.id == grant.owner.id) => Some(Grant {
+                handover: None,
+                ..grant.clone()
+            }),
+            Some(grant) if !self.is_released(grant) => {
+                let since = grant.handover.as_ref().map_or(epoch, |h| h.since);
+                Some(Grant {
+                    handover: Some(Handover { to, since }),
+                    ..grant.clone()
+                })
+            }
+            _ => to.map(|owner| Grant {
+                owner,
+                epoch,
+                handover: None,
+            }),
+        }
+    }
+
+    fn is_released(&self, grant: &Grant) -> bool {
+        let Some(owner) = self.members.iter().find(|m| m.shard.id == grant.owner.id) else {
+            return false;
+        };
+        let answered = |(handover, ack): (&Handover, Revision)| {
+            ack.origin == self.revision.origin && ack.epoch >= handover.since
+        };
+        let request = grant.handover.as_ref();
+        owner.standing == Standing::Gone || request.zip(owner.acknowledged).is_some_and(answered)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FRESH: Revision = Revision {
+        origin: 1,
+        epoch: Epoch(100),
+    };
+
+    fn member(id: &str) -> Member {
+        Member {
+            shard: Arc::new(Shard {
+                id: id.into(),
+                name: id.into(),
+                address: String::new(),
+            }),
+            standing: Standing::Serving,
+            acknowledged: None,
+        }
+    }
+
+    fn settled(members: &mut [Member]) -> Table {
+        let barrier = next_table(None, members, FRESH).unwrap();
+        assert_eq!(next_table(Some(&barrier), members, FRESH), None);
+        for member in &mut *members {
+            member.acknowledged = Some(barrier.revision);
+        }
+        let table = next_table(Some(&barrier), members, FRESH).unwrap();
+        assert!(table.is_settled());
+        table
+    }
+
+    #[test]
+    fn a_draining_shard_keeps_its_slots_until_it_acknowledges() {
+        let mut members = [member("a"), member("b")];
+        let before = settled(&mut members);
+        let of_a = before.slots_where(|grant| grant.owner.id == "a");
+
+        members[0].standing = Standing::Draining;
+        let asking = next_table(Some(&before), &members, FRESH).unwrap();
+        assert_eq!(asking.slots_where(|grant| grant.handover.is_some()), of_a);
+        assert_eq!(next_table(Some(&asking), &members, FRESH), None);
+
+        members[0].acknowledged = Some(asking.revision);
+        let after = next_table(Some(&asking), &members, FRESH).unwrap();
+        assert_eq!(after.shards(), [members[1].shard.clone()]);
+        assert_eq!(after.slots_where(|g| g.epoch == after.revision.epoch), of_a);
+    }
+
+    #[test]
+    fn the_slots_of_a_shard_that_is_gone_move_at_once_and_no_others() {
+        let mut members = [member("a"), member("b"), member("c")];
+        let before = settled(&mut members);
+        members[2].standing = Standing::Gone;
+        let after = next_table(Some(&before), &members, FRESH).unwrap();
+        assert!(after.is_settled());
+        assert_eq!(
+            after.slots_where(|grant| grant.epoch == after.revision.epoch),
+            before.slots_where(|grant| grant.owner.id == "c")
+        );
+    }
+
+    #[test]
+    fn epochs_rise_past_a_deleted_or_restored_table_even_on_a_slow_clock() {
+        let mut members = [member("a")];
+        let backup = settled(&mut members);
+        members[0].acknowledged = Some(Revision {
+            epoch: Epoch(500),
+            ..FRESH
+        });
+        for current in [None, Some(&backup)] {
+            let remade = next_table(current, &members, FRESH).unwrap();
+            assert_eq!(remade.revision.epoch, Epoch(501));
+            assert_eq!(remade.shards(), []);
+        }
+    }
+}

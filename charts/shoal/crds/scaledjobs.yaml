@@ -54,6 +54,7 @@ spec:
               failedJobsHistoryLimit:
                 description: How many failed Jobs to keep. Defaults to 100.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               jobTargetRef:
@@ -64,14 +65,20 @@ spec:
                     type: integer
                   backoffLimit:
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                   backoffLimitPerIndex:
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                   completionMode:
                     type: string
                   completions:
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                   managedBy:
                     type: string
@@ -79,9 +86,13 @@ spec:
                     type: boolean
                   maxFailedIndexes:
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                   parallelism:
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                   podFailurePolicy:
                     properties:
@@ -99,6 +110,8 @@ spec:
                                 values:
                                   items:
                                     format: int32
+                                    maximum: 2147483647.0
+                                    minimum: -2147483648.0
                                     type: integer
                                   type: array
                               required:
@@ -155,6 +168,8 @@ spec:
                           properties:
                             succeededCount:
                               format: int32
+                              maximum: 2147483647.0
+                              minimum: -2147483648.0
                               type: integer
                             succeededIndexes:
                               type: string
@@ -298,6 +313,8 @@ spec:
                                           type: object
                                         weight:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                       required:
                                       - preference
@@ -419,6 +436,8 @@ spec:
                                           type: object
                                         weight:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                       required:
                                       - podAffinityTerm
@@ -565,6 +584,8 @@ spec:
                                           type: object
                                         weight:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                       required:
                                       - podAffinityTerm
@@ -869,11 +890,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -907,12 +932,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -928,6 +959,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 name:
@@ -937,11 +970,15 @@ spec:
                                     properties:
                                       containerPort:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       hostIP:
                                         type: string
                                       hostPort:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       name:
                                         type: string
@@ -962,11 +999,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -1000,12 +1041,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -1021,6 +1068,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 resizePolicy:
@@ -1071,6 +1120,8 @@ spec:
                                           values:
                                             items:
                                               format: int32
+                                              maximum: 2147483647.0
+                                              minimum: -2147483648.0
                                               type: integer
                                             type: array
                                         required:
@@ -1161,11 +1212,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -1199,12 +1254,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -1220,6 +1281,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 stdin:
@@ -1523,11 +1586,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -1561,12 +1628,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -1582,6 +1655,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 name:
@@ -1591,11 +1666,15 @@ spec:
                                     properties:
                                       containerPort:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       hostIP:
                                         type: string
                                       hostPort:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       name:
                                         type: string
@@ -1616,11 +1695,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -1654,12 +1737,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -1675,6 +1764,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 resizePolicy:
@@ -1725,6 +1816,8 @@ spec:
                                           values:
                                             items:
                                               format: int32
+                                              maximum: 2147483647.0
+                                              minimum: -2147483648.0
                                               type: integer
                                             type: array
                                         required:
@@ -1815,11 +1908,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -1853,12 +1950,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -1874,6 +1977,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 stdin:
@@ -2187,11 +2292,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -2225,12 +2334,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -2246,6 +2361,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 name:
@@ -2255,11 +2372,15 @@ spec:
                                     properties:
                                       containerPort:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       hostIP:
                                         type: string
                                       hostPort:
                                         format: int32
+                                        maximum: 2147483647.0
+                                        minimum: -2147483648.0
                                         type: integer
                                       name:
                                         type: string
@@ -2280,11 +2401,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -2318,12 +2443,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -2339,6 +2470,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 resizePolicy:
@@ -2389,6 +2522,8 @@ spec:
                                           values:
                                             items:
                                               format: int32
+                                              maximum: 2147483647.0
+                                              minimum: -2147483648.0
                                               type: integer
                                             type: array
                                         required:
@@ -2479,11 +2614,15 @@ spec:
                                       type: object
                                     failureThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     grpc:
                                       properties:
                                         port:
                                           format: int32
+                                          maximum: 2147483647.0
+                                          minimum: -2147483648.0
                                           type: integer
                                         service:
                                           type: string
@@ -2517,12 +2656,18 @@ spec:
                                       type: object
                                     initialDelaySeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     periodSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     successThreshold:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     tcpSocket:
                                       properties:
@@ -2538,6 +2683,8 @@ spec:
                                       type: integer
                                     timeoutSeconds:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   type: object
                                 stdin:
@@ -2611,6 +2758,8 @@ spec:
                             type: string
                           priority:
                             format: int32
+                            maximum: 2147483647.0
+                            minimum: -2147483648.0
                             type: integer
                           priorityClassName:
                             type: string
@@ -2811,9 +2960,13 @@ spec:
                                   type: array
                                 maxSkew:
                                   format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
                                   type: integer
                                 minDomains:
                                   format: int32
+                                  maximum: 2147483647.0
+                                  minimum: -2147483648.0
                                   type: integer
                                 nodeAffinityPolicy:
                                   type: string
@@ -2838,6 +2991,8 @@ spec:
                                       type: string
                                     partition:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     readOnly:
                                       type: boolean
@@ -2918,6 +3073,8 @@ spec:
                                   properties:
                                     defaultMode:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     items:
                                       items:
@@ -2926,6 +3083,8 @@ spec:
                                             type: string
                                           mode:
                                             format: int32
+                                            maximum: 2147483647.0
+                                            minimum: -2147483648.0
                                             type: integer
                                           path:
                                             type: string
@@ -2963,6 +3122,8 @@ spec:
                                   properties:
                                     defaultMode:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     items:
                                       items:
@@ -2978,6 +3139,8 @@ spec:
                                             type: object
                                           mode:
                                             format: int32
+                                            maximum: 2147483647.0
+                                            minimum: -2147483648.0
                                             type: integer
                                           path:
                                             type: string
@@ -3174,6 +3337,8 @@ spec:
                                       type: string
                                     lun:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     readOnly:
                                       type: boolean
@@ -3219,6 +3384,8 @@ spec:
                                       type: string
                                     partition:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     pdName:
                                       type: string
@@ -3282,6 +3449,8 @@ spec:
                                       type: string
                                     lun:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     portals:
                                       items:
@@ -3348,6 +3517,8 @@ spec:
                                   properties:
                                     defaultMode:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     sources:
                                       items:
@@ -3397,6 +3568,8 @@ spec:
                                                       type: string
                                                     mode:
                                                       format: int32
+                                                      maximum: 2147483647.0
+                                                      minimum: -2147483648.0
                                                       type: integer
                                                     path:
                                                       type: string
@@ -3426,6 +3599,8 @@ spec:
                                                       type: object
                                                     mode:
                                                       format: int32
+                                                      maximum: 2147483647.0
+                                                      minimum: -2147483648.0
                                                       type: integer
                                                     path:
                                                       type: string
@@ -3457,6 +3632,8 @@ spec:
                                                 type: string
                                               maxExpirationSeconds:
                                                 format: int32
+                                                maximum: 2147483647.0
+                                                minimum: -2147483648.0
                                                 type: integer
                                               signerName:
                                                 type: string
@@ -3476,6 +3653,8 @@ spec:
                                                       type: string
                                                     mode:
                                                       format: int32
+                                                      maximum: 2147483647.0
+                                                      minimum: -2147483648.0
                                                       type: integer
                                                     path:
                                                       type: string
@@ -3583,6 +3762,8 @@ spec:
                                   properties:
                                     defaultMode:
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     items:
                                       items:
@@ -3591,6 +3772,8 @@ spec:
                                             type: string
                                           mode:
                                             format: int32
+                                            maximum: 2147483647.0
+                                            minimum: -2147483648.0
                                             type: integer
                                           path:
                                             type: string
@@ -3646,6 +3829,8 @@ spec:
                     type: object
                   ttlSecondsAfterFinished:
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                 required:
                 - template
@@ -3653,16 +3838,19 @@ spec:
               maxReplicaCount:
                 description: The most unfinished Jobs. Defaults to 100.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               minReplicaCount:
                 description: How many Jobs to keep running even with no work. Defaults to 0.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               pollingInterval:
                 description: Seconds between reads of each trigger. Defaults to 30.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               rollout:
@@ -3695,6 +3883,8 @@ spec:
                   customScalingQueueLengthDeduction:
                     description: "For the custom strategy: a number to subtract from the demand."
                     format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
                     type: integer
                   customScalingRunningJobPercentage:
                     description: "For the custom strategy: the share of unfinished Jobs to subtract, such as \"0.5\"."
@@ -3729,6 +3919,7 @@ spec:
               successfulJobsHistoryLimit:
                 description: How many completed Jobs to keep. Defaults to 100.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               triggers:

@@ -83,6 +83,8 @@ spec:
                                         true. PeriodSeconds must be greater than zero and less than or equal to 1800 (30
                                         min).
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     type:
                                       description: type is used to specify the scaling policy.
@@ -92,6 +94,8 @@ spec:
                                         value contains the amount of change which is permitted by the policy. It must
                                         be greater than zero
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   required:
                                   - periodSeconds
@@ -138,6 +142,8 @@ spec:
                                         true. PeriodSeconds must be greater than zero and less than or equal to 1800 (30
                                         min).
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                     type:
                                       description: type is used to specify the scaling policy.
@@ -147,6 +153,8 @@ spec:
                                         value contains the amount of change which is permitted by the policy. It must
                                         be greater than zero
                                       format: int32
+                                      maximum: 2147483647.0
+                                      minimum: -2147483648.0
                                       type: integer
                                   required:
                                   - periodSeconds
@@ -212,6 +220,7 @@ spec:
               cooldownPeriod:
                 description: Seconds after the last activity before scaling to zero. Defaults to 300.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               fallback:
@@ -233,11 +242,13 @@ spec:
                   failureThreshold:
                     description: Fallback starts once a trigger has failed more than this many times in a row.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                   replicas:
                     description: The replica count to fall back to.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 0.0
                     type: integer
                 required:
@@ -249,26 +260,31 @@ spec:
                   Replicas while no trigger is active. Must be below minReplicaCount; only 0
                   works with an HPA.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               initialCooldownPeriod:
                 description: Seconds after this object's creation before scaling to zero. Defaults to 0.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               maxReplicaCount:
                 description: The most replicas. Defaults to 100.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               minReplicaCount:
                 description: The fewest replicas. Defaults to 0.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 0.0
                 type: integer
               pollingInterval:
                 description: Seconds between reads of each trigger. Defaults to 30.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               scaleTargetRef:
@@ -390,6 +406,8 @@ spec:
                     numberOfFailures:
                       description: Failures in a row. Counting here stops once fallback has started.
                       format: int32
+                      maximum: 2147483647.0
+                      minimum: -2147483648.0
                       type: integer
                     status:
                       description: Happy or Failing.
@@ -409,10 +427,14 @@ spec:
               originalReplicaCount:
                 description: The workload's replica count before it was first scaled.
                 format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
                 type: integer
               pausedReplicaCount:
                 description: The replica count that the workload is paused at.
                 format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
                 type: integer
               resourceMetricNames:
                 description: The resources, cpu or memory, that the HPA scales on.

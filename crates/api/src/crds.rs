@@ -39,6 +39,11 @@ fn tidy(schema: &mut JSONSchemaProps) {
     if let Some(choices) = &mut schema.enum_ {
         choices.retain(|choice| !choice.0.is_null());
     }
+    // The API server does not enforce the format, and would store a number that no client can read.
+    if schema.format.as_deref() == Some("int32") {
+        schema.minimum.get_or_insert(i32::MIN.into());
+        schema.maximum.get_or_insert(i32::MAX.into());
+    }
     schema.title = None;
     // `kubectl explain` wraps lines itself.
     if let Some(text) = &mut schema.description {

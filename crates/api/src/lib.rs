@@ -3,6 +3,11 @@
 //! Doc comments on fields become the text of `kubectl explain`. After a change here, run the
 //! tests with `SHOAL_REGENERATE=1` to rewrite the chart's CRDs.
 
+#![expect(
+    clippy::duplicated_attributes,
+    reason = "printer columns repeat their type"
+)]
+
 mod authentication;
 mod cloud_event;
 mod conditions;

@@ -1,0 +1,17 @@
+//! Scaling decisions as plain functions, with no I/O and no clock.
+
+pub mod controls;
+pub mod fallback;
+pub mod formula;
+pub mod jobs;
+pub mod modifiers;
+pub mod quantity;
+pub mod rules;
+pub mod target_type;
+
+pub use controls::{Controls, job_is_paused};
+pub use formula::{Formula, FormulaError};
+pub use modifiers::Modifiers;
+pub use quantity::Milli;
+pub use rules::{Invalid, check_scaled_job, check_scaled_object};
+pub use target_type::TargetType;

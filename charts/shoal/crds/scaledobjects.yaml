@@ -360,9 +360,6 @@ spec:
             - scaleTargetRef
             - triggers
             type: object
-            x-kubernetes-validations:
-            - message: minReplicaCount must not be above maxReplicaCount, which defaults to 100
-              rule: "!has(self.minReplicaCount) || self.minReplicaCount <= (has(self.maxReplicaCount) ? self.maxReplicaCount : 100)"
           status:
             description: What the operator last observed.
             properties:

@@ -70,10 +70,6 @@ use crate::{Conditions, Trigger, TriggerActivity};
         json_path = ".metadata.creationTimestamp"
     )
 )]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!has(self.minReplicaCount) || self.minReplicaCount <= (has(self.maxReplicaCount) ? self.maxReplicaCount : 100)",
-    "message": "minReplicaCount must not be above maxReplicaCount, which defaults to 100",
-}]))]
 pub struct ScaledObjectSpec {
     /// The workload to scale. It must have a scale subresource.
     pub scale_target_ref: ScaleTarget,

@@ -1,0 +1,181 @@
+//! The connection to the API server.
+
+use std::{fmt::Debug, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use futures::{StreamExt, stream::BoxStream};
+use kube::{
+    Api, Client, Config, Resource, config::Kubeconfig, core::NamespaceResourceScope,
+    runtime::watcher,
+};
+use prometheus::IntCounterVec;
+use serde::de::DeserializeOwned;
+use shoal_service::metrics;
+use tokio::time::timeout;
+
+use crate::{Change, Error, Priority, throttle::Throttle, watch::watch_all};
+
+/// How long any one call may take, once it has been admitted.
+pub const CALL_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct ClusterArgs {
+    /// A kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, env = "SHOAL_KUBECONFIG")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Shoal's own namespace, where its Leases and table live
+    #[arg(long, env = "POD_NAMESPACE", default_value = "shoal")]
+    namespace: String,
+
+    /// The namespaces whose objects Shoal looks after, separated by commas [default: all]
+    #[arg(long, env = "WATCH_NAMESPACE", value_delimiter = ',')]
+    watch_namespace: Vec<String>,
+
+    /// Requests a second to the API server. Leases and watches do not count
+    #[arg(long, env = "SHOAL_KUBE_API_QPS", default_value_t = 200, value_parser = clap::value_parser!(u32).range(1..))]
+    kube_api_qps: u32,
+
+    /// Requests that may go at once after a quiet time
+    #[arg(long, env = "SHOAL_KUBE_API_BURST", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    kube_api_burst: u32,
+}
+
+impl ClusterArgs {
+    /// Reads the settings. Nothing is sent until the first call.
+    pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        let mut config = match &self.kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path)?;
+                Config::from_custom_kubeconfig(file, &Default::default()).await?
+            }
+            None => Config::infer().await?,
+        };
+        // A retry could land after the fence that allowed the first attempt has closed.
+        config.default_retry = false;
+        let client = Client::try_from(config);
+        let watched = self.watch_namespace.iter().map(|name| name.trim());
+        let mut watched: Vec<_> = watched
+            .filter(|n| !n.is_empty())
+            .map(String::from)
+            .collect();
+        watched.sort();
+        watched.dedup();
+        Ok(Cluster(Arc::new(Inner {
+            client: client.context("cannot use the kubeconfig")?,
+            namespace: self.namespace.clone(),
+            watched,
+            throttle: Throttle::new(self.kube_api_qps, self.kube_api_burst),
+            calls: metrics::counters(
+                "shoal_api_calls_total",
+                "Calls to the API server, apart from Leases, the table and watches.",
+                &["priority", "code"],
+            ),
+        })))
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster(Arc<Inner>);
+
+struct Inner {
+    client: Client,
+    namespace: String,
+    /// Empty for all.
+    watched: Vec<String>,
+    throttle: Throttle,
+    calls: IntCounterVec,
+}
+
+impl Cluster {
+    pub fn client(&self) -> Client {
+        self.0.client.clone()
+    }
+
+    /// Shoal's own namespace.
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    pub fn api<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+    {
+        Api::namespaced(self.client(), namespace)
+    }
+
+    /// Sends `request` when the rate limit allows.
+    pub async fn call<T>(
+        &self,
+        priority: Priority,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        self.throttled(priority, within(CALL_LIMIT, request)).await
+    }
+
+    /// Like [`call`](Self::call), for a call that sets its own deadline and may decide, after the
+    /// wait, not to go at all.
+    pub async fn throttled<T>(
+        &self,
+        priority: Priority,
+        call: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        // Requests are large futures, and rare next to polls: keep them out of their callers' size.
+        let call = Box::pin(call);
+        let _permit = self.0.throttle.admit(priority).await;
+        let outcome = call.await;
+        let code = match &outcome {
+            Ok(_) => "ok".into(),
+            Err(Error::Fenced) => return outcome,
+            Err(error) => {
+                if let Some(pause) = error.retry_after() {
+                    self.0.throttle.yield_for(pause);
+                }
+                error.code().map_or("none".into(), |code| code.to_string())
+            }
+        };
+        let labels = [priority.name(), &code];
+        self.0.calls.with_label_values(&labels).inc();
+        outcome
+    }
+
+    /// Watches a kind in every namespace that Shoal looks after.
+    pub fn watch<K>(&self, config: watcher::Config) -> BoxStream<'static, Change<K>>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+        K: Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        self.watch_with(config, |client, namespace| match namespace {
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::all(client),
+        })
+    }
+
+    /// Like [`watch`](Self::watch), for a kind that is known only at run time.
+    pub fn watch_with<K>(
+        &self,
+        config: watcher::Config,
+        api: impl Fn(Client, Option<&str>) -> Api<K>,
+    ) -> BoxStream<'static, Change<K>>
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let mut apis: Vec<_> = (self.0.watched.iter())
+            .map(|namespace| api(self.client(), Some(namespace)))
+            .collect();
+        if apis.is_empty() {
+            apis.push(api(self.client(), None));
+        }
+        watch_all(apis, config).boxed()
+    }
+}
+
+/// Sends `request` at once, outside the rate limit, and gives it `limit` to finish.
+pub async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Error> {
+    let answer = timeout(limit, request).await;
+    Ok(answer.map_err(|_| Error::Timeout)??)
+}

@@ -1,0 +1,75 @@
+//! Why a call to the API server failed.
+
+use std::time::Duration;
+
+use kube::core::Status;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    #[error("the call to the API server failed: {0}")]
+    Transport(String),
+    #[error("the API server did not answer in time")]
+    Timeout,
+    /// The call was not sent.
+    #[error("this shard may no longer write to the object")]
+    Fenced,
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            other => Self::Transport(anyhow::Error::from(other).root_cause().to_string()),
+        }
+    }
+}
+
+impl Error {
+    /// The HTTP status, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Someone else wrote first, or the object exists already.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409)
+    }
+
+    /// Whether the fault lies in the request or in permissions, so that trying again soon will not help.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self.code(), Some(400 | 403..=405 | 413 | 422))
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Refused(status) if status.code == 429 => {
+                let asked = status.details.as_ref().map(|d| d.retry_after_seconds);
+                Some(Duration::from_secs(asked.unwrap_or(1).clamp(1, 10).into()))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub trait OrMissing<T> {
+    /// Turns "not found" into `None`.
+    fn or_missing(self) -> Result<Option<T>, Error>;
+}
+
+impl<T> OrMissing<T> for Result<T, Error> {
+    fn or_missing(self) -> Result<Option<T>, Error> {
+        match self {
+            Err(error) if error.is_not_found() => Ok(None),
+            other => other.map(Some),
+        }
+    }
+}

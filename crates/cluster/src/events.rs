@@ -1,0 +1,147 @@
+//! Kubernetes events, sent in the background so that nothing waits for them.
+
+use futures::{StreamExt, stream};
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::api::{ObjectMeta, PostParams};
+use prometheus::IntCounter;
+use shoal_service::metrics;
+use tokio::sync::mpsc;
+
+use crate::{Cluster, Key, Priority};
+
+/// Past this many waiting, further events are dropped and counted.
+const QUEUE: usize = 4096;
+/// The API server's limits, in bytes.
+const MAX_NOTE: usize = 1024;
+const MAX_INSTANCE: usize = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+/// The object that an event is about.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub api_version: &'static str,
+    pub kind: &'static str,
+    pub key: Key,
+    pub uid: std::sync::Arc<str>,
+}
+
+#[derive(Debug)]
+pub struct Notice {
+    pub subject: Subject,
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone)]
+pub struct Recorder {
+    queue: mpsc::Sender<(jiff::Timestamp, Notice)>,
+    dropped: IntCounter,
+}
+
+impl Recorder {
+    /// The recorder, and the work of sending. `instance` names this process in the events.
+    pub fn new(cluster: Cluster, instance: &str) -> (Self, impl Future<Output = ()> + use<>) {
+        let (queue, mut waiting) = mpsc::channel(QUEUE);
+        let dropped = metrics::counter(
+            "shoal_events_dropped_total",
+            "Kubernetes events that were lost, because the queue was full or the call failed.",
+        );
+        let recorder = Self {
+            queue,
+            dropped: dropped.clone(),
+        };
+        let instance = instance[..instance.floor_char_boundary(MAX_INSTANCE)].to_owned();
+        let work = async move {
+            let send = async |(time, notice)| {
+                let event = event(notice, time, &instance);
+                let api =
+                    cluster.api::<Event>(event.metadata.namespace.as_deref().unwrap_or_default());
+                let params = PostParams::default();
+                if let Err(error) = cluster
+                    .call(Priority::Events, api.create(&params, &event))
+                    .await
+                {
+                    dropped.inc();
+                    tracing::debug!(%error, "cannot record an event");
+                }
+            };
+            stream::poll_fn(|cx| waiting.poll_recv(cx))
+                .for_each_concurrent(4, send)
+                .await;
+        };
+        (recorder, work)
+    }
+
+    /// Logs the notice and queues its event. Callers report changes, never a lasting state.
+    pub fn record(&self, mut notice: Notice) {
+        let Notice {
+            subject,
+            reason,
+            message,
+            ..
+        } = &notice;
+        let (kind, object) = (subject.kind, &subject.key);
+        match notice.severity {
+            Severity::Normal => tracing::info!(kind, %object, reason, "{message}"),
+            Severity::Warning => tracing::warn!(kind, %object, reason, "{message}"),
+        }
+        notice
+            .message
+            .truncate(notice.message.floor_char_boundary(MAX_NOTE));
+        if self
+            .queue
+            .try_send((jiff::Timestamp::now(), notice))
+            .is_err()
+        {
+            self.dropped.inc();
+        }
+    }
+
+    /// Waits until every queued event has been taken up for sending.
+    pub async fn flushed(&self) {
+        drop(self.queue.reserve_many(QUEUE).await);
+    }
+}
+
+fn event(notice: Notice, time: jiff::Timestamp, instance: &str) -> Event {
+    let Subject {
+        api_version,
+        kind,
+        key,
+        uid,
+    } = notice.subject;
+    let namespace = Some(key.namespace()).filter(|namespace| !namespace.is_empty());
+    Event {
+        metadata: ObjectMeta {
+            generate_name: Some(format!("{}-", key.name())),
+            namespace: Some(namespace.unwrap_or("default").into()),
+            ..ObjectMeta::default()
+        },
+        regarding: Some(ObjectReference {
+            api_version: Some(api_version.into()),
+            kind: Some(kind.into()),
+            namespace: namespace.map(String::from),
+            name: Some(key.name().into()),
+            uid: Some(uid.to_string()),
+            ..ObjectReference::default()
+        }),
+        event_time: Some(MicroTime(time)),
+        type_: Some(format!("{:?}", notice.severity)),
+        reason: Some(notice.reason.into()),
+        action: Some(notice.reason.into()),
+        note: Some(notice.message),
+        // Alerts written for KEDA select its events by this name.
+        reporting_controller: Some("keda-operator".into()),
+        reporting_instance: Some(instance.into()),
+        ..Event::default()
+    }
+}

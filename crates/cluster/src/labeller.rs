@@ -1,0 +1,113 @@
+//! The labels that bring an object to its shard.
+
+use std::{collections::BTreeMap, fmt::Debug, marker::PhantomData, time::Duration};
+
+use futures::{StreamExt, stream};
+use kube::{
+    Resource,
+    api::{ObjectMeta, Patch, PatchParams},
+    core::{NamespaceResourceScope, PartialObjectMeta},
+};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use shoal_api::{ScaledJob, ScaledObject, labels};
+use shoal_service::Agenda;
+use tokio::time::Instant;
+
+use crate::{Cluster, Key, OrMissing, Priority};
+
+const MAX_LABEL_VALUE: usize = 63;
+const RETRY: Duration = Duration::from_secs(2);
+const RETRY_REFUSED: Duration = Duration::from_secs(60);
+
+/// A kind whose objects are spread over shards.
+pub trait Sharded:
+    Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    const KIND: &str;
+    /// A label in which KEDA repeats the object's name.
+    const NAME_LABEL: Option<&str>;
+
+    /// The labels that the object must have.
+    fn labels_for(key: &Key) -> BTreeMap<&'static str, String> {
+        // A name that is too long must not cost the object its slot: its shard reports the fault.
+        let name = Self::NAME_LABEL.filter(|_| key.name().len() <= MAX_LABEL_VALUE);
+        let name = name.map(|label| (label, key.name().to_owned()));
+        let slot = (labels::SLOT, key.slot().to_string());
+        name.into_iter().chain([slot]).collect()
+    }
+
+    fn is_labelled(metadata: &ObjectMeta) -> bool {
+        let has = |label| metadata.labels.as_ref()?.get(label);
+        let wanted = Self::labels_for(&Key::of(metadata));
+        wanted
+            .iter()
+            .all(|(label, value)| has(*label) == Some(value))
+    }
+}
+
+impl Sharded for ScaledObject {
+    const KIND: &str = "ScaledObject";
+    const NAME_LABEL: Option<&str> = Some(labels::SCALED_OBJECT_NAME);
+}
+
+impl Sharded for ScaledJob {
+    const KIND: &str = "ScaledJob";
+    const NAME_LABEL: Option<&str> = None;
+}
+
+/// Sets the labels of the objects given to it. They follow from the name alone, so anyone may write
+/// them at any time, and no fence is needed.
+pub struct Labeller<K> {
+    agenda: Agenda<Key>,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K> Default for Labeller<K> {
+    fn default() -> Self {
+        Self {
+            agenda: Agenda::default(),
+            kind: PhantomData,
+        }
+    }
+}
+
+impl<K: Sharded> Labeller<K> {
+    pub fn add(&self, key: Key) {
+        self.agenda.add(key, Instant::now());
+    }
+
+    pub fn remove(&self, key: &Key) {
+        self.agenda.remove(key);
+    }
+
+    pub async fn run(&self, cluster: &Cluster) {
+        stream::repeat(())
+            .then(|()| self.agenda.next())
+            .for_each_concurrent(12, |key| self.label(cluster, key))
+            .await;
+    }
+
+    async fn label(&self, cluster: &Cluster, key: Key) {
+        let api = cluster.api::<PartialObjectMeta<K>>(key.namespace());
+        let patch = Patch::Merge(json!({"metadata": {"labels": K::labels_for(&key)}}));
+        let params = PatchParams::default();
+        let request = api.patch(key.name(), &params, &patch);
+        if let Err(error) = cluster.call(Priority::Upkeep, request).await.or_missing() {
+            tracing::warn!(kind = K::KIND, object = %key, %error, "cannot set the slot label");
+            let pause = if error.is_lasting() {
+                RETRY_REFUSED
+            } else {
+                RETRY
+            };
+            self.agenda.add(key.clone(), Instant::now() + pause);
+        }
+        self.agenda.done(key);
+    }
+}

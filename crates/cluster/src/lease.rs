@@ -1,0 +1,121 @@
+//! How a shard describes itself in its Lease.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{ResourceExt, api::ObjectMeta};
+use shoal_sharding::{Heartbeat, Member, Shard, Standing};
+
+/// The label on every shard's Lease.
+pub const LABEL: &str = "shoal.dev/shard";
+
+pub const DEFAULT_DURATION: Duration = Duration::from_secs(10);
+
+const NAME: &str = "shoal.dev/name";
+const ADDRESS: &str = "shoal.dev/address";
+const ACKNOWLEDGED: &str = "shoal.dev/acknowledged";
+const DRAINING: &str = "shoal.dev/draining";
+
+/// `over` is the resourceVersion that a write of the result must replace.
+pub fn encode(member: &Member, duration: Duration, over: Option<String>) -> Lease {
+    let shard = &member.shard;
+    let acknowledged = member
+        .acknowledged
+        .and_then(|ack| serde_json::to_string(&ack).ok());
+    let annotations = [
+        (NAME, Some(shard.name.clone())),
+        (ADDRESS, Some(shard.address.clone())),
+        (ACKNOWLEDGED, acknowledged),
+        (
+            DRAINING,
+            (member.standing == Standing::Draining).then(|| "true".into()),
+        ),
+    ];
+    let annotations = annotations
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.into(), value?)));
+    Lease {
+        metadata: ObjectMeta {
+            name: Some(shard.id.clone()),
+            resource_version: over,
+            labels: Some([(LABEL.into(), "true".into())].into()),
+            annotations: Some(annotations.collect()),
+            ..ObjectMeta::default()
+        },
+        spec: Some(LeaseSpec {
+            holder_identity: (member.standing != Standing::Gone).then(|| shard.id.clone()),
+            // Rounded up: the coordinator must never wait less than the shard counts on.
+            lease_duration_seconds: Some(duration.as_secs_f64().ceil() as i32),
+            renew_time: Some(MicroTime(jiff::Timestamp::now())),
+            ..LeaseSpec::default()
+        }),
+    }
+}
+
+/// `None` for a Lease that no shard wrote.
+pub fn decode(lease: &Lease) -> Option<Heartbeat> {
+    let (id, spec, annotations) = (lease.name_any(), lease.spec.as_ref()?, lease.annotations());
+    let standing = if spec.holder_identity.as_ref() != Some(&id) {
+        Standing::Gone
+    } else if annotations.contains_key(DRAINING) {
+        Standing::Draining
+    } else {
+        Standing::Serving
+    };
+    let acknowledged = annotations.get(ACKNOWLEDGED);
+    Some(Heartbeat {
+        member: Member {
+            shard: Arc::new(Shard {
+                id,
+                name: annotations.get(NAME)?.clone(),
+                address: annotations.get(ADDRESS)?.clone(),
+            }),
+            standing,
+            acknowledged: acknowledged.and_then(|text| serde_json::from_str(text).ok()),
+        },
+        duration: Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?),
+        version: lease.resource_version()?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use shoal_sharding::{Epoch, Revision};
+
+    use super::*;
+
+    #[test]
+    fn the_stored_form_is_read_and_written_unchanged() {
+        let stored: Lease = serde_json::from_value(json!({
+            "metadata": {
+                "name": "operator-0-1f",
+                "resourceVersion": "7",
+                "labels": {"shoal.dev/shard": "true"},
+                "annotations": {
+                    "shoal.dev/name": "operator-0",
+                    "shoal.dev/address": "10.0.0.1:9666",
+                    "shoal.dev/acknowledged": r#"{"origin":3,"epoch":41}"#,
+                    "shoal.dev/draining": "true",
+                },
+            },
+            "spec": {"holderIdentity": "operator-0-1f", "leaseDurationSeconds": 10},
+        }))
+        .unwrap();
+        let mut beat = decode(&stored).unwrap();
+        assert_eq!(beat.member.standing, Standing::Draining);
+        let epoch = Epoch(41);
+        assert_eq!(
+            beat.member.acknowledged,
+            Some(Revision { origin: 3, epoch })
+        );
+        let write = |beat: &Heartbeat| encode(&beat.member, beat.duration, Some("7".into()));
+        assert_eq!(write(&beat).metadata, stored.metadata);
+
+        beat.member.standing = Standing::Gone;
+        assert_eq!(decode(&write(&beat)), Some(beat));
+    }
+}

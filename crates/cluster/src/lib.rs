@@ -1,0 +1,21 @@
+//! Shoal's way of talking to the Kubernetes API server: every call is rate-limited and has a
+//! deadline, and watches keep nothing.
+
+mod client;
+mod error;
+pub mod events;
+mod key;
+mod labeller;
+pub mod lease;
+pub mod table;
+mod throttle;
+mod unparsed;
+mod watch;
+
+pub use client::{CALL_LIMIT, Cluster, ClusterArgs, within};
+pub use error::{Error, OrMissing};
+pub use key::Key;
+pub use labeller::{Labeller, Sharded};
+pub use throttle::Priority;
+pub use unparsed::{ParseError, Unparsed, parse};
+pub use watch::{Change, Listing, watch};

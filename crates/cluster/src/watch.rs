@@ -1,0 +1,167 @@
+//! Watches that never end and keep no objects.
+
+use std::{collections::HashSet, fmt::Debug, time::Duration};
+
+use futures::{Stream, StreamExt, stream};
+use kube::{
+    Api, Resource,
+    runtime::watcher::{self, Event, watcher},
+};
+use serde::de::DeserializeOwned;
+use shoal_service::Backoff;
+
+use crate::Key;
+
+const RETRY: Backoff = Backoff {
+    first: Duration::from_millis(250),
+    longest: Duration::from_secs(5),
+};
+
+/// For a kind that Shoal may not watch, or that does not exist.
+const RETRY_REFUSED: Backoff = Backoff {
+    longest: Duration::from_secs(60),
+    ..RETRY
+};
+
+#[derive(Debug)]
+pub enum Change<K> {
+    Applied(K),
+    /// Deleted, or no longer selected.
+    Deleted(K),
+    /// Everything that exists has been [`Applied`](Self::Applied): at the start, and again whenever
+    /// changes may have been missed.
+    Listed(Listing),
+    /// The API server refuses the watch, so changes go unseen until the next [`Listed`](Self::Listed).
+    Blind,
+}
+
+/// What one list held, as hashes.
+#[derive(Debug)]
+pub struct Listing {
+    /// The one namespace that was listed, if not all were.
+    namespace: Option<String>,
+    seen: HashSet<u64>,
+    /// Whether every watched namespace has now been listed.
+    pub complete: bool,
+}
+
+impl Listing {
+    /// Whether the list should have had this object, and did not.
+    pub fn lacks(&self, key: &Key) -> bool {
+        let in_scope = self.namespace.as_ref().is_none_or(|n| n == key.namespace());
+        in_scope && !self.seen.contains(&key.digest())
+    }
+}
+
+/// Watches what `api` and `config` select. Errors are logged once and retried with backoff.
+pub fn watch<K>(api: Api<K>, config: watcher::Config) -> impl Stream<Item = Change<K>> + Send
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let watch = Watch {
+        events: watcher(api.clone(), config.clone()).boxed(),
+        api,
+        config,
+        seen: HashSet::new(),
+        failures: 0,
+        pause: Duration::ZERO,
+    };
+    stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)))
+}
+
+/// Merges the watches of several namespaces.
+pub(crate) fn watch_all<K>(
+    apis: Vec<Api<K>>,
+    config: watcher::Config,
+) -> impl Stream<Item = Change<K>> + Send
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let mut listed = vec![false; apis.len()];
+    let watches = apis.into_iter().enumerate().map(|(index, api)| {
+        let changes = watch(api, config.clone());
+        changes.map(move |change| (index, change)).boxed()
+    });
+    stream::select_all(watches).map(move |(index, mut change)| {
+        match &mut change {
+            Change::Listed(listing) => {
+                listed[index] = true;
+                listing.complete = !listed.contains(&false);
+            }
+            Change::Blind => listed[index] = false,
+            _ => {}
+        }
+        change
+    })
+}
+
+struct Watch<K> {
+    api: Api<K>,
+    config: watcher::Config,
+    events: stream::BoxStream<'static, watcher::Result<Event<K>>>,
+    /// Filled only while a list is under way.
+    seen: HashSet<u64>,
+    failures: u32,
+    /// To wait before the next attempt.
+    pause: Duration,
+}
+
+impl<K> Watch<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    async fn next(&mut self) -> Option<Change<K>> {
+        loop {
+            if !self.pause.is_zero() {
+                tokio::time::sleep(std::mem::take(&mut self.pause)).await;
+            }
+            let change = match self.events.next().await? {
+                Ok(Event::Init) => {
+                    self.seen.clear();
+                    continue;
+                }
+                Ok(Event::InitApply(object)) => {
+                    self.seen.insert(Key::of(object.meta()).digest());
+                    return Some(Change::Applied(object));
+                }
+                Ok(Event::InitDone) => {
+                    return Some(Change::Listed(Listing {
+                        namespace: self.api.namespace().map(String::from),
+                        seen: std::mem::take(&mut self.seen),
+                        complete: true,
+                    }));
+                }
+                Ok(Event::Apply(object)) => Change::Applied(object),
+                Ok(Event::Delete(object)) => Change::Deleted(object),
+                Err(error) if self.fail(&error) => return Some(Change::Blind),
+                Err(_) => continue,
+            };
+            self.failures = 0;
+            return Some(change);
+        }
+    }
+
+    /// Plans the next attempt, and says whether the watch was refused.
+    fn fail(&mut self, error: &watcher::Error) -> bool {
+        use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+        let code = match error {
+            WatchError(status)
+            | InitialListFailed(kube::Error::Api(status))
+            | WatchStartFailed(kube::Error::Api(status))
+            | WatchFailed(kube::Error::Api(status)) => Some(status.code),
+            _ => None,
+        };
+        // 410 only means that the watch fell behind, and the watcher lists again by itself.
+        if self.failures == 0 && code != Some(410) {
+            let url = self.api.resource_url();
+            tracing::warn!(url, %error, "a watch failed and will be retried");
+        }
+        self.failures = self.failures.saturating_add(1);
+        let refused = matches!(code, Some(403..=405));
+        if refused {
+            self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+        }
+        self.pause = if refused { RETRY_REFUSED } else { RETRY }.after(self.failures);
+        refused
+    }
+}

@@ -1,0 +1,37 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use prometheus::{TEXT_FORMAT, TextEncoder};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) fn routes(
+    stopping: CancellationToken,
+    ready: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+) -> Router {
+    let ready = Arc::new(ready);
+    let readyz = async move || match ready() {
+        _ if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "shutting down".into()),
+        Ok(()) => (StatusCode::OK, "ok".into()),
+        Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
+    };
+    Router::new()
+        .route("/healthz", get(async || "ok"))
+        .route("/readyz", get(readyz))
+        .route("/metrics", get(metrics))
+}
+
+async fn metrics() -> impl IntoResponse {
+    // A large fleet has many series, and polls must not wait while they are written out.
+    let render = || TextEncoder::new().encode_to_string(&prometheus::gather());
+    match tokio::task::spawn_blocking(render).await {
+        Ok(Ok(text)) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
+        _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
+    }
+}

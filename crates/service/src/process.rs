@@ -1,0 +1,103 @@
+//! The life of a process: start, signals, and exit.
+
+use std::{net::SocketAddr, num::NonZero, process::ExitCode, thread, time::Duration};
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Server, admin, flag, logging::LogArgs, metrics};
+
+/// Each thread costs memory, and a container sees all of its node's cores.
+const MAX_THREADS: usize = 4;
+
+/// Within the 30 s that Kubernetes allows a pod by default.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(25);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Process")]
+pub struct ProcessArgs {
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, env = "SHOAL_METRICS_BIND_ADDRESS", default_value = ":8080", value_parser = flag::address)]
+    metrics_bind_address: SocketAddr,
+
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+pub struct Process {
+    /// Cancelled by SIGTERM or SIGINT.
+    pub stopping: CancellationToken,
+    admin: Server,
+}
+
+impl Process {
+    /// Answers probes and scrapes for as long as `work` runs. `ready` says why the process cannot
+    /// do its job, if it cannot.
+    pub async fn supervise(
+        self,
+        ready: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+        work: impl Future<Output = ()>,
+    ) {
+        let routes = admin::routes(self.stopping, ready);
+        tokio::select! {
+            () = work => {}
+            () = self.admin.serve(routes, CancellationToken::new()) => {}
+        }
+    }
+}
+
+/// Runs `main`, which should return soon after [`Process::stopping`] is cancelled.
+pub fn run(args: &ProcessArgs, main: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> ExitCode {
+    args.log.install();
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.min(MAX_THREADS))
+        .enable_all()
+        .build()
+        .context("cannot start the runtime")
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(until_stopped(args, main));
+            // A hung name lookup must not hold the exit up.
+            runtime.shutdown_background();
+            outcome
+        });
+    match outcome {
+        Ok(()) => {
+            tracing::info!("stopped");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn until_stopped(
+    args: &ProcessArgs,
+    main: impl AsyncFnOnce(Process) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    metrics::register_process_metrics(tokio::runtime::Handle::current());
+    let stopping = CancellationToken::new();
+    let process = Process {
+        stopping: stopping.clone(),
+        admin: Server::bind(args.metrics_bind_address).await?,
+    };
+    let overdue = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+        stopping.cancel();
+        tokio::time::sleep(SHUTDOWN_LIMIT).await;
+    };
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    tokio::select! {
+        outcome = main(process) => outcome,
+        () = overdue => anyhow::bail!("did not stop within {SHUTDOWN_LIMIT:?}"),
+    }
+}

@@ -1,0 +1,122 @@
+//! The routes of the aggregated API.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{FromRequestParts, Path, Query, State},
+    http::{Uri, request::Parts},
+    routing::get,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use shoal_scaling::Milli;
+use shoal_service::ClientCertificates;
+
+use crate::{
+    authentication::{Authenticator, User},
+    authorization::{Access, Authorizer},
+    discovery::{self, GROUP_VERSION},
+    refusal::Refusal,
+    routing::Shards,
+    selector,
+};
+
+/// Kubernetes' limit on a name.
+const MAX_NAME: usize = 253;
+
+pub struct Adapter {
+    pub authenticator: Authenticator,
+    pub authorizer: Authorizer,
+    pub shards: Shards,
+}
+
+impl Adapter {
+    pub fn health(&self) -> Result<(), String> {
+        self.authenticator.health()?;
+        self.shards.health()
+    }
+}
+
+pub fn routes(adapter: Arc<Adapter>) -> Router {
+    let metric_path = format!("/apis/{GROUP_VERSION}/namespaces/{{namespace}}/{{metric}}");
+    Router::new()
+        .route(&metric_path, get(metric))
+        .route("/healthz", get(async || "ok"))
+        .route("/livez", get(async || "ok"))
+        .route("/readyz", get(readyz))
+        .route("/{*path}", get(document))
+        .fallback(async || Refusal::NotFound)
+        .method_not_allowed_fallback(async || Refusal::MethodNotAllowed)
+        .with_state(adapter)
+}
+
+impl FromRequestParts<Arc<Adapter>> for User {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        adapter: &Arc<Adapter>,
+    ) -> Result<Self, Refusal> {
+        let certificates = parts.extensions.get::<ClientCertificates>();
+        let chain = certificates.map_or(&[][..], |certificates| &certificates.0);
+        adapter
+            .authenticator
+            .authenticate(chain, &parts.headers)
+            .await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Selection {
+    #[serde(default)]
+    label_selector: String,
+}
+
+async fn metric(
+    State(adapter): State<Arc<Adapter>>,
+    user: User,
+    Path((namespace, metric)): Path<(String, String)>,
+    Query(selection): Query<Selection>,
+) -> Result<Json<Value>, Refusal> {
+    // A slash in the namespace could make one namespace's permission reach another's object.
+    if namespace.len() > MAX_NAME || namespace.contains('/') || metric.len() > MAX_NAME * 4 {
+        return Err(Refusal::NotFound);
+    }
+    let access = Access::Metric {
+        namespace: namespace.clone(),
+        metric: metric.clone(),
+    };
+    adapter.authorizer.authorize(user, access).await?;
+
+    let name = selector::scaled_object(&selection.label_selector)?;
+    let value = adapter.shards.metric(&namespace, name, &metric).await;
+    let value = value.map_err(|error| Refusal::Internal(error.to_string()))?;
+    Ok(Json(json!({
+        "kind": "ExternalMetricValueList",
+        "apiVersion": GROUP_VERSION,
+        "metadata": {},
+        "items": [{
+            "metricName": value.metric,
+            "metricLabels": null,
+            "timestamp": format!("{:.0}", jiff::Timestamp::now()),
+            "value": Milli(value.millis).to_string(),
+        }],
+    })))
+}
+
+async fn document(
+    State(adapter): State<Arc<Adapter>>,
+    user: User,
+    uri: Uri,
+) -> Result<Json<Value>, Refusal> {
+    let document = discovery::document(uri.path()).ok_or(Refusal::NotFound)?;
+    let access = Access::Path(uri.path().into());
+    adapter.authorizer.authorize(user, access).await?;
+    Ok(Json(document))
+}
+
+async fn readyz(State(adapter): State<Arc<Adapter>>) -> Result<&'static str, Refusal> {
+    adapter.health().map(|()| "ok").map_err(Refusal::Internal)
+}

@@ -1,0 +1,156 @@
+//! Who is asking: a user named by the API server's proxy, a client certificate, or a token.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use axum::http::{HeaderMap, header::AUTHORIZATION};
+use futures::StreamExt;
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec},
+    core::v1::ConfigMap,
+};
+use kube::{Api, api::PostParams, runtime::watcher};
+use moka::future::Cache;
+use parking_lot::RwLock;
+use rustls::pki_types::CertificateDer;
+use shoal_cluster::{Change, Cluster, Priority, watch};
+
+use crate::{
+    refusal::Refusal,
+    trust::{CONFIG_MAP, Holder, NAMESPACE, Trust},
+};
+
+/// How long a verdict stands, as in other aggregated API servers.
+pub const VERDICT_TTL: Duration = Duration::from_secs(10);
+const MAX_VERDICTS: u64 = 1024;
+const MAX_TOKEN: usize = 16 * 1024;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct User {
+    pub name: String,
+    pub uid: Option<String>,
+    pub groups: Vec<String>,
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+/// Credentials are remembered by their SHA-256.
+type Fingerprint = Box<[u8]>;
+
+pub struct Authenticator {
+    cluster: Cluster,
+    trust: RwLock<Option<Arc<Trust>>>,
+    certificates: Cache<Fingerprint, Holder>,
+    tokens: Cache<Fingerprint, Option<User>>,
+}
+
+impl Authenticator {
+    pub fn new(cluster: Cluster) -> Self {
+        Self {
+            cluster,
+            trust: RwLock::default(),
+            certificates: verdicts(),
+            tokens: verdicts(),
+        }
+    }
+
+    pub fn health(&self) -> Result<(), String> {
+        match *self.trust.read() {
+            Some(_) => Ok(()),
+            None => Err(format!(
+                "has not read the ConfigMap {NAMESPACE}/{CONFIG_MAP}"
+            )),
+        }
+    }
+
+    /// Follows the cluster's authorities as they rotate.
+    pub async fn follow_trust(&self) {
+        let selected = watcher::Config::default().fields(&format!("metadata.name={CONFIG_MAP}"));
+        let mut changes = watch::<ConfigMap>(self.cluster.api(NAMESPACE), selected).boxed();
+        while let Some(change) = changes.next().await {
+            let Change::Applied(map) = change else {
+                continue;
+            };
+            match Trust::parse(&map.data.unwrap_or_default()) {
+                Ok(trust) => {
+                    *self.trust.write() = Some(trust.into());
+                    self.certificates.invalidate_all();
+                }
+                Err(error) => tracing::warn!("cannot use {NAMESPACE}/{CONFIG_MAP}: {error:#}"),
+            }
+        }
+    }
+
+    /// `chain` is what the client presented in the handshake, not yet judged.
+    pub async fn authenticate(
+        &self,
+        chain: &[CertificateDer<'_>],
+        headers: &HeaderMap,
+    ) -> Result<User, Refusal> {
+        let trust = self.trust.read().clone();
+        if let (Some(trust), Some(leaf)) = (trust, chain.first()) {
+            let judge = async { trust.judge(chain) };
+            let user = match self.certificates.get_with(fingerprint(leaf), judge).await {
+                Holder::Proxy => trust.proxied_user(headers),
+                Holder::User(user) => Some(user),
+                Holder::Stranger => None,
+            };
+            if let Some(user) = user {
+                return Ok(user);
+            }
+        }
+        let token = bearer_token(headers).ok_or(Refusal::Unauthorized)?;
+        let verdict = self
+            .tokens
+            .try_get_with(fingerprint(token.as_bytes()), self.review(token));
+        let verdict = verdict.await.map_err(Arc::unwrap_or_clone)?;
+        verdict.ok_or(Refusal::Unauthorized)
+    }
+
+    async fn review(&self, token: &str) -> Result<Option<User>, Refusal> {
+        let review = TokenReview {
+            spec: TokenReviewSpec {
+                token: Some(token.into()),
+                audiences: None,
+            },
+            ..TokenReview::default()
+        };
+        let (api, params) = (Api::all(self.cluster.client()), PostParams::default());
+        // Anyone can send tokens, so these must not hold up the HPA's access reviews.
+        let review = self
+            .cluster
+            .call(Priority::Upkeep, api.create(&params, &review))
+            .await;
+        let review =
+            review.map_err(|e| Refusal::Internal(format!("cannot check the token: {e}")))?;
+        let status = review
+            .status
+            .filter(|status| status.authenticated == Some(true));
+        Ok(status.and_then(|status| status.user).map(|user| User {
+            name: user.username.unwrap_or_default(),
+            uid: user.uid,
+            groups: user.groups.unwrap_or_default(),
+            extra: user.extra.unwrap_or_default(),
+        }))
+    }
+}
+
+fn verdicts<V: Clone + Send + Sync + 'static>() -> Cache<Fingerprint, V> {
+    Cache::builder()
+        .max_capacity(MAX_VERDICTS)
+        .time_to_live(VERDICT_TTL)
+        .build()
+}
+
+fn fingerprint(credential: &[u8]) -> Fingerprint {
+    digest(&SHA256, credential).as_ref().into()
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers
+        .get(AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .trim()
+        .split_once(' ')?;
+    (scheme.eq_ignore_ascii_case("bearer") && token.len() <= MAX_TOKEN).then(|| token.trim())
+}

@@ -1,0 +1,81 @@
+//! `shoal-adapter`: the external metrics API. It keeps nothing about objects: each request goes to
+//! the shard that owns the object.
+
+mod api;
+mod authentication;
+mod authorization;
+mod discovery;
+mod metrics;
+mod peer;
+mod refusal;
+mod routing;
+mod selector;
+mod trust;
+
+use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
+
+use clap::Parser;
+use shoal_cluster::ClusterArgs;
+use shoal_service::{
+    Process, ProcessArgs, Server, flag,
+    tls::{Clients, IdentityArgs},
+};
+
+use crate::{
+    api::Adapter, authentication::Authenticator, authorization::Authorizer, routing::Shards,
+};
+
+/// Serves external.metrics.k8s.io/v1beta1 to the Kubernetes API server, by asking Shoal's shards.
+#[derive(Debug, Parser)]
+#[command(version)]
+struct Args {
+    /// Where to serve the API, over TLS
+    #[arg(long, env = "SHOAL_BIND_ADDRESS", default_value = ":6443", value_parser = flag::address)]
+    bind_address: SocketAddr,
+
+    /// How long a shard may take to answer. Keep it above the longest timeout of any trigger
+    #[arg(long, env = "SHOAL_REQUEST_TIMEOUT", default_value = "30s", value_parser = flag::duration)]
+    request_timeout: Duration,
+
+    #[command(flatten)]
+    identity: IdentityArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+
+    #[command(flatten)]
+    process: ProcessArgs,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    shoal_service::run(&args.process, async |process| start(&args, process).await)
+}
+
+async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
+    metrics::register();
+    let identity = args.identity.load()?;
+    let cluster = args.cluster.connect().await?;
+    let server = Server::bind(args.bind_address).await?;
+    let server = server.with_tls(identity.server(Clients::Unjudged)?);
+    let adapter = Arc::new(Adapter {
+        authenticator: Authenticator::new(cluster.clone()),
+        authorizer: Authorizer::new(cluster.clone()),
+        shards: Shards::new(identity.client()?, args.request_timeout),
+    });
+
+    let stopping = process.stopping.clone();
+    let work = async {
+        tokio::select! {
+            () = server.serve(api::routes(adapter.clone()), stopping) => {}
+            () = adapter.authenticator.follow_trust() => {}
+            () = adapter.shards.follow_table(&cluster) => {}
+        }
+    };
+    let ready = {
+        let adapter = adapter.clone();
+        move || adapter.health()
+    };
+    process.supervise(ready, work).await;
+    Ok(())
+}

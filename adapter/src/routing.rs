@@ -1,0 +1,138 @@
+//! Takes a request to the shard that owns its object.
+
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+
+use futures::StreamExt;
+use rustls::ClientConfig;
+use shoal_cluster::{Cluster, table};
+use shoal_proto::{MetricRequest, MetricValue};
+use shoal_sharding::{Slot, Table};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+
+use crate::{
+    metrics::METRICS,
+    peer::{Error, Peer},
+};
+
+/// How long a request waits for a slot to arrive at its new owner.
+const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
+/// How long it waits for news of a successor when the owner cannot be reached.
+const SUCCESSOR_LIMIT: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_millis(25);
+
+#[derive(Default)]
+struct Routes {
+    table: Option<Arc<Table>>,
+    /// By shard id. Dropping one closes its connection.
+    peers: HashMap<String, Arc<Peer>>,
+}
+
+impl Routes {
+    fn peer(&self, slot: Slot) -> Option<&Arc<Peer>> {
+        self.peers.get(&self.table.as_ref()?.owner(slot)?.id)
+    }
+}
+
+pub struct Shards {
+    routes: watch::Sender<Routes>,
+    tls: Arc<ClientConfig>,
+    request_timeout: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no value for ScaledObject {namespace}/{name}: {cause}")]
+pub struct NoMetric {
+    namespace: String,
+    name: String,
+    cause: Error,
+}
+
+impl Shards {
+    pub fn new(tls: ClientConfig, request_timeout: Duration) -> Self {
+        Self {
+            routes: watch::Sender::default(),
+            tls: tls.into(),
+            request_timeout,
+        }
+    }
+
+    pub fn health(&self) -> Result<(), String> {
+        match self.routes.borrow().table {
+            Some(_) => Ok(()),
+            None => Err("has not read the slot table, which the coordinator publishes".into()),
+        }
+    }
+
+    pub async fn follow_table(&self, cluster: &Cluster) {
+        let mut tables = pin!(table::published(cluster));
+        while let Some(table) = tables.next().await {
+            self.routes.send_modify(|routes| {
+                let mut known = std::mem::take(&mut routes.peers);
+                for shard in table.shards() {
+                    let connect = || Peer::new(&shard.address, self.tls.clone()).into();
+                    let peer = known.remove(&shard.id).unwrap_or_else(connect);
+                    routes.peers.insert(shard.id.clone(), peer);
+                }
+                routes.table = Some(table);
+            });
+        }
+    }
+
+    pub async fn metric(
+        &self,
+        namespace: &str,
+        name: &str,
+        metric: &str,
+    ) -> Result<MetricValue, NoMetric> {
+        let request = MetricRequest {
+            namespace: namespace.into(),
+            scaled_object: name.into(),
+            metric: metric.into(),
+        };
+        let _timer = METRICS.latency.start_timer();
+        let answer = timeout(self.request_timeout, self.ask_owner(&request)).await;
+        let answer = answer.unwrap_or_else(|_| Err(Error::Unreachable("no answer in time".into())));
+        let outcome = match answer {
+            Ok(_) => "ok",
+            Err(Error::NoValue(_)) => "no_value",
+            Err(_) => "unreachable",
+        };
+        METRICS.requests.with_label_values(&[outcome]).inc();
+        answer.map_err(|cause| NoMetric {
+            namespace: request.namespace,
+            name: request.scaled_object,
+            cause,
+        })
+    }
+
+    async fn ask_owner(&self, request: &MetricRequest) -> Result<MetricValue, Error> {
+        let slot = Slot::of(&request.namespace, &request.scaled_object);
+        let mut routes = self.routes.subscribe();
+        let give_up = Instant::now() + HANDOVER_LIMIT;
+        loop {
+            let peer = routes.borrow().peer(slot).cloned();
+            let answer = match &peer {
+                Some(peer) => peer.metric(request.clone()).await,
+                None => Err(Error::Unreachable("no shard owns its slot".into())),
+            };
+            let patience = match answer {
+                Err(Error::Moving) if Instant::now() < give_up => RETRY,
+                Err(Error::Unreachable(_)) => SUCCESSOR_LIMIT,
+                _ => return answer,
+            };
+            let has_new_owner = |routes: &Routes| {
+                routes.peer(slot).map(Arc::as_ptr) != peer.as_ref().map(Arc::as_ptr)
+            };
+            let moved = timeout(patience, routes.wait_for(has_new_owner))
+                .await
+                .is_ok();
+            if !moved && matches!(answer, Err(Error::Unreachable(_))) {
+                return answer;
+            }
+            METRICS.retries.inc();
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! One backend's client: its credentials, its limits, and the way of a request through them.
+
+use std::{sync::Arc, time::Instant};
+
+use bytes::Bytes;
+use http::{
+    HeaderValue, Method,
+    header::{AUTHORIZATION, HOST, LOCATION, USER_AGENT},
+};
+use tokio::sync::Semaphore;
+use url::Url;
+
+use super::{Address, Grant, Headers, Reply, Tokens, wire::Wire};
+use crate::{
+    Backends, ConfigError, ErrorKind, HttpCall, ReadError, Secret, flights::Flights, observe,
+    tls::Tls,
+};
+
+const MAX_REDIRECTS: usize = 5;
+const AGENT: &str = concat!("shoal/", env!("CARGO_PKG_VERSION"));
+
+/// A server and all that is presented to it. Triggers with equal endpoints share one [`Client`].
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    origin: Url,
+    login: Option<(Secret, Secret)>,
+    pub tls: Tls,
+    /// Sent with every request.
+    pub headers: Headers,
+    /// Added to the query of every request.
+    pub query: Vec<(String, Secret)>,
+    pub oauth: Option<Box<Grant>>,
+}
+
+impl Endpoint {
+    pub fn new(address: &Address) -> Self {
+        let mut origin = address.url().clone();
+        origin.set_path("");
+        origin.set_query(None);
+        Self {
+            origin,
+            login: address.login().cloned(),
+            tls: Tls::default(),
+            headers: Headers::default(),
+            query: Vec::new(),
+            oauth: None,
+        }
+    }
+
+    pub fn client(mut self, backends: &Backends) -> Result<Arc<Client>, ConfigError> {
+        if let Some((username, password)) = self.login.take()
+            && self.headers.get(&AUTHORIZATION).is_none()
+        {
+            self.headers
+                .set_basic(username.expose(), password.expose())
+                .map_err(ConfigError::new)?;
+        }
+        backends.shared(self, |endpoint| Client::new(endpoint.clone(), backends))
+    }
+
+    fn is_anonymous(&self) -> bool {
+        self.headers.is_empty()
+            && self.query.is_empty()
+            && self.oauth.is_none()
+            && self.tls.cert.is_none()
+    }
+}
+
+/// A request to a client's own server.
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: Headers,
+    pub body: Bytes,
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            headers: Headers::default(),
+            body: Bytes::new(),
+        }
+    }
+}
+
+/// Its connections close when it is dropped. It sets no timeout: a read is cancelled from outside.
+pub struct Client {
+    endpoint: Endpoint,
+    /// The server as errors name it: scheme, host and port.
+    peer: Arc<str>,
+    wire: Wire,
+    tokens: Option<Arc<Tokens>>,
+    turns: Semaphore,
+    flights: Flights<Url, Result<Reply, ReadError>>,
+    max_reply_bytes: usize,
+}
+
+impl Client {
+    fn new(endpoint: Endpoint, backends: &Backends) -> Result<Self, ConfigError> {
+        let settings = backends.settings();
+        let peer = endpoint.origin.origin().ascii_serialization();
+        let tls = backends.tls(&endpoint.tls)?;
+        let wire = Wire::new(&endpoint.origin, endpoint.headers.get(&HOST), tls, settings)
+            .map_err(|error| {
+                ConfigError::new(format!("cannot make a client for {peer}: {error}"))
+            })?;
+        let grant = endpoint.oauth.as_deref().cloned();
+        Ok(Self {
+            tokens: grant
+                .map(|grant| Tokens::shared(grant, backends))
+                .transpose()?,
+            endpoint,
+            peer: peer.into(),
+            wire,
+            turns: Semaphore::new(
+                settings
+                    .max_requests_per_backend
+                    .min(Semaphore::MAX_PERMITS),
+            ),
+            flights: Flights::default(),
+            max_reply_bytes: settings.max_reply_bytes,
+        })
+    }
+
+    /// Gets `url`, or shares the reply of a call for it that is under way.
+    pub async fn get(&self, url: &Url) -> Result<Reply, ReadError> {
+        self.get_with(url, |_| {}).await
+    }
+
+    /// Like [`get`](Self::get), with a last change to the URL, such as adding the current time,
+    /// that does not keep calls from being shared.
+    pub async fn get_with(
+        &self,
+        url: &Url,
+        finish: impl FnOnce(&mut Url),
+    ) -> Result<Reply, ReadError> {
+        let call = || {
+            let mut url = url.clone();
+            finish(&mut url);
+            self.send(Request::new(Method::GET, url))
+        };
+        self.flights.share(url, call).await
+    }
+
+    /// Sends a request of its own. Any status is a [`Reply`]; see [`Reply::success`].
+    pub async fn send(&self, request: Request) -> Result<Reply, ReadError> {
+        let token = match &self.tokens {
+            Some(tokens) => Some(tokens.get().await?),
+            None => None,
+        };
+        let reply = self.send_as(request, token).await?;
+        if let Some(tokens) = &self.tokens
+            && reply.status == http::StatusCode::UNAUTHORIZED
+        {
+            tokens.refused().await;
+        }
+        Ok(reply)
+    }
+
+    pub(super) async fn send_as(
+        &self,
+        mut request: Request,
+        token: Option<Secret>,
+    ) -> Result<Reply, ReadError> {
+        if let Some(token) = token {
+            let unusable = |why| ReadError::new(ErrorKind::Auth, format!("the OAuth token {why}"));
+            request
+                .headers
+                .set_bearer(token.expose())
+                .map_err(unusable)?;
+        }
+        for (name, value) in &self.endpoint.query {
+            request
+                .url
+                .query_pairs_mut()
+                .append_pair(name, value.expose());
+        }
+        // The semaphore is never closed, so this always holds a permit.
+        let _turn = self.turns.acquire().await;
+        for _ in 0..=MAX_REDIRECTS {
+            self.check_destination(&request)?;
+            let reply = self.exchange(&request).await?;
+            match redirect(&request, &reply) {
+                Some(url) => request.url = url,
+                None => return Ok(reply),
+            }
+        }
+        Err(ReadError::reply(format!(
+            "{} redirects more than {MAX_REDIRECTS} times",
+            self.peer
+        )))
+    }
+
+    /// Credentials go to the endpoint's own origin, or to HTTPS on the same host, and nowhere else.
+    fn check_destination(&self, request: &Request) -> Result<(), ReadError> {
+        let (from, to) = (&self.endpoint.origin, &request.url);
+        let same_origin = from.scheme() == to.scheme() && from.port() == to.port();
+        let upgrade = from.scheme() == "http" && to.scheme() == "https" && to.port().is_none();
+        let anonymous =
+            self.endpoint.is_anonymous() && request.headers.is_empty() && request.body.is_empty();
+        if anonymous || (from.host() == to.host() && (same_origin || upgrade)) {
+            return Ok(());
+        }
+        Err(ReadError::reply(format!(
+            "{} redirects to {}, where the trigger's credentials and headers are not sent",
+            self.peer,
+            to.origin().ascii_serialization()
+        )))
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Reply, ReadError> {
+        let mut outgoing = reqwest::Request::new(request.method.clone(), request.url.clone());
+        let headers = outgoing.headers_mut();
+        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+        self.endpoint.headers.write_to(headers);
+        request.headers.write_to(headers);
+        if !request.body.is_empty() {
+            *outgoing.body_mut() = Some(request.body.clone().into());
+        }
+
+        let mut call = Call {
+            started: Instant::now(),
+            status: None,
+        };
+        let response = self
+            .wire
+            .send(outgoing)
+            .await
+            .map_err(|error| ReadError::transport(&self.peer, &*error))?;
+        call.status = Some(response.status().as_u16());
+        drop(call);
+        Reply::read(response, &self.peer, self.max_reply_bytes).await
+    }
+}
+
+fn redirect(request: &Request, reply: &Reply) -> Option<Url> {
+    let follows = match reply.status.as_u16() {
+        301..=303 => request.method == Method::GET,
+        307 | 308 => true,
+        _ => false,
+    };
+    let location = reply.headers.get(LOCATION).filter(|_| follows)?;
+    request.url.join(location.to_str().ok()?).ok()
+}
+
+/// Reports a request when dropped, so that one that is cancelled is counted too.
+struct Call {
+    started: Instant,
+    status: Option<u16>,
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        observe::http_call(HttpCall {
+            status: self.status,
+            duration: self.started.elapsed(),
+        });
+    }
+}

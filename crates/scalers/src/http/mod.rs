@@ -1,0 +1,16 @@
+//! HTTP for scalers: shared, bounded clients that keep credentials to their own backend.
+
+mod address;
+mod auth;
+mod client;
+mod headers;
+mod oauth;
+mod reply;
+mod wire;
+
+pub use address::Address;
+pub use auth::{AuthMode, HttpAuth};
+pub use client::{Client, Endpoint, Request};
+pub use headers::Headers;
+pub use oauth::{Grant, Tokens};
+pub use reply::Reply;

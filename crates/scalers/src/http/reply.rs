@@ -1,0 +1,79 @@
+//! A response, read whole within the size limit.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+
+use crate::{ErrorKind, ReadError};
+
+/// A failure's body only serves to explain it.
+const MAX_FAILURE_BYTES: usize = 16 << 10;
+
+#[derive(Clone)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    peer: Arc<str>,
+}
+
+impl Reply {
+    pub(super) async fn read(
+        mut response: reqwest::Response,
+        peer: &Arc<str>,
+        limit: usize,
+    ) -> Result<Self, ReadError> {
+        let status = response.status();
+        let mut body = Vec::new();
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| ReadError::transport(peer, &error.without_url()))?
+        {
+            let size = body.len() + chunk.len();
+            if !status.is_success() && size > MAX_FAILURE_BYTES {
+                break;
+            }
+            if size > limit {
+                let message = format!("the reply from {peer} is over the limit of {limit} bytes");
+                return Err(ReadError::new(ErrorKind::TooLarge, message));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        let headers = std::mem::take(response.headers_mut());
+        Ok(Self {
+            status,
+            headers,
+            body: body.into(),
+            peer: peer.clone(),
+        })
+    }
+
+    /// Turns any status but 2xx into an error.
+    pub fn success(&self) -> Result<&Self, ReadError> {
+        if self.status.is_success() {
+            return Ok(self);
+        }
+        let kind = ErrorKind::Status(self.status.as_u16());
+        Err(ReadError::new(
+            kind,
+            format!("{} answered {}", self.peer, self.status),
+        ))
+    }
+
+    /// Parses the body. The error quotes none of it, as a server may echo credentials.
+    pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T, ReadError> {
+        serde_json::from_slice(&self.body).map_err(|error| {
+            let fault = if self.body.is_empty() {
+                "is empty"
+            } else if error.is_data() {
+                "is JSON, but not in the form that this API has"
+            } else {
+                "is not valid JSON"
+            };
+            ReadError::reply(format!("the reply from {} {fault}", self.peer))
+        })
+    }
+}

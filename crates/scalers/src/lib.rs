@@ -1,0 +1,35 @@
+//! Turns a trigger's metadata and credentials into something that can be read.
+//!
+//! A trigger type is one file under `triggers/`, and one line in the registry there. The file
+//! declares its parameters with [`parameters!`] and implements [`Scaler`]. Parsing, the admission
+//! [`check`], the timeout and the [`reference`] all follow from that; `triggers/prometheus.rs` is
+//! the example to copy.
+//!
+//! The public modules are the parts that trigger types are made of. Callers need only the root.
+
+mod backends;
+mod cloud;
+mod credentials;
+mod error;
+pub mod flights;
+mod guard;
+pub mod http;
+pub mod kind;
+mod observe;
+pub mod params;
+mod pool;
+mod reference;
+mod scaler;
+pub mod tls;
+pub mod token;
+mod trigger;
+mod triggers;
+
+pub use backends::{Backends, Settings};
+pub use credentials::{Credentials, OAuth2, PodIdentity, Secret};
+pub use error::{ConfigError, ErrorKind, ReadError};
+pub use observe::{EmptyReply, HttpCall, Observations, observed};
+pub use reference::reference;
+pub use scaler::{Metric, Read, Reading, ResourceMetric, ResourceTarget, Scaler, Source};
+pub use tls::TlsVersion;
+pub use trigger::{Built, Trigger, build, check, env_names, keda_name};

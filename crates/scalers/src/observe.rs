@@ -1,0 +1,57 @@
+//! Lets a caller learn what happened during a read, so that this crate keeps no metric series.
+
+use std::{cell::RefCell, time::Duration};
+
+/// Bounds the record of a read that goes through many pages.
+const MAX_CALLS: usize = 256;
+
+tokio::task_local! {
+    static CURRENT: RefCell<Observations>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Observations {
+    /// The requests that were sent. A read that shared another's call sent none.
+    pub http: Vec<HttpCall>,
+    /// Set when the backend answered that it has no data.
+    pub empty: Option<EmptyReply>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HttpCall {
+    /// `None` when no response came.
+    pub status: Option<u16>,
+    /// The time until the response's head, the failure or the cancellation.
+    pub duration: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EmptyReply {
+    /// Whether it counted as a value: the trigger's `ignoreNullValues`.
+    pub ignored: bool,
+}
+
+/// Runs `future`, and reports on the reads that it made.
+pub fn observed<F: Future>(future: F) -> impl Future<Output = (F::Output, Observations)> {
+    CURRENT.scope(RefCell::default(), async {
+        let output = future.await;
+        (output, CURRENT.with(RefCell::take))
+    })
+}
+
+pub(crate) fn http_call(call: HttpCall) {
+    record(|seen| {
+        if seen.http.len() < MAX_CALLS {
+            seen.http.push(call);
+        }
+    });
+}
+
+pub(crate) fn empty_reply(ignored: bool) {
+    record(|seen| seen.empty = Some(EmptyReply { ignored }));
+}
+
+fn record(change: impl FnOnce(&mut Observations)) {
+    // Outside `observed`, nobody is listening.
+    let _ = CURRENT.try_with(|seen| change(&mut seen.borrow_mut()));
+}

@@ -1,0 +1,151 @@
+//! Finds and parses the values of one trigger, and collects what is wrong with them.
+
+use std::collections::BTreeMap;
+
+use super::{Key, Origin, Value, key::FROM_ENV};
+use crate::{Secret, error::quoted};
+
+/// Roomy for a query. Values from Secrets, such as CA bundles, are bounded by Kubernetes.
+pub(crate) const MAX_METADATA_VALUE_BYTES: usize = 64 << 10;
+
+type Secrets = BTreeMap<String, Secret>;
+
+pub struct Reader<'a> {
+    metadata: &'a BTreeMap<String, String>,
+    metric_type: Option<&'a str>,
+    /// `None` when out of sight, as at admission. Likewise `env`.
+    auth: Option<&'a Secrets>,
+    env: Option<&'a Secrets>,
+    unseen: usize,
+    errors: Vec<String>,
+    warnings: Vec<String>,
+}
+
+struct Found<'a> {
+    name: &'static str,
+    origin: Origin,
+    text: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(
+        metadata: &'a BTreeMap<String, String>,
+        metric_type: Option<&'a str>,
+        auth: Option<&'a Secrets>,
+        env: Option<&'a Secrets>,
+    ) -> Self {
+        let metric_type = metric_type.and_then(filled);
+        Self {
+            metadata,
+            metric_type,
+            auth,
+            env,
+            unseen: 0,
+            errors: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    pub fn metadata(&self) -> &'a BTreeMap<String, String> {
+        self.metadata
+    }
+
+    pub fn metric_type(&self) -> Option<&'a str> {
+        self.metric_type
+    }
+
+    /// How many times a value may have been in a place that is out of sight.
+    pub fn unseen(&self) -> usize {
+        self.unseen
+    }
+
+    /// Refuses the trigger. The message must quote nothing that may be secret.
+    pub fn error(&mut self, message: impl Into<String>) {
+        self.errors.push(message.into());
+    }
+
+    pub fn warn(&mut self, message: impl Into<String>) {
+        self.warnings.push(message.into());
+    }
+
+    pub fn read<T: Value>(&mut self, key: &Key) -> Option<T> {
+        let unseen = self.unseen;
+        if let Some(found) = self.find(key) {
+            return self.parse(key, &found);
+        }
+        let value = match key.default {
+            Some(default) => T::parse(default).ok(),
+            None => T::absent(),
+        };
+        if value.is_none() && self.unseen == unseen {
+            let places = key.places().join(" or ");
+            self.error(format!("`{}` is missing: set it in {places}", key.name));
+        }
+        value
+    }
+
+    fn find(&mut self, key: &Key) -> Option<Found<'a>> {
+        key.origins.iter().find_map(|&origin| {
+            key.names().find_map(|name| {
+                let text = match origin {
+                    Origin::Metadata => filled(self.metadata.get(name)?),
+                    Origin::Auth => self.secret(self.auth, name),
+                    Origin::Env => self.variable(name),
+                }?;
+                Some(Found { name, origin, text })
+            })
+        })
+    }
+
+    fn secret(&mut self, secrets: Option<&'a Secrets>, name: &str) -> Option<&'a str> {
+        self.unseen += usize::from(secrets.is_none());
+        filled(secrets?.get(name)?.expose())
+    }
+
+    fn variable(&mut self, name: &str) -> Option<&'a str> {
+        let variable = filled(self.metadata.get(&format!("{name}{FROM_ENV}"))?)?;
+        let text = self.secret(self.env, variable);
+        if text.is_none() && self.env.is_some() {
+            self.warn(format!(
+                "`{name}{FROM_ENV}` names the variable {}, which is empty or not set in the container",
+                quoted(variable)
+            ));
+        }
+        text
+    }
+
+    fn parse<T: Value>(&mut self, key: &Key, found: &Found) -> Option<T> {
+        let &Found { name, origin, text } = found;
+        if key.former == Some(name) {
+            self.warn(format!("`{name}` is an old spelling: use `{}`", key.name));
+        }
+        if let Some(warning) = key.warning {
+            self.warn(format!("`{name}` {warning}"));
+        }
+        let parsed = if origin == Origin::Metadata && text.len() > MAX_METADATA_VALUE_BYTES {
+            Err(format!("must be at most {} KiB", MAX_METADATA_VALUE_BYTES >> 10).into())
+        } else {
+            T::parse(text)
+        };
+        let why = match parsed {
+            Ok(value) => return Some(value),
+            Err(why) => why,
+        };
+        self.error(match origin {
+            Origin::Metadata if T::SENSITIVE => format!("`{name}` {why}"),
+            Origin::Metadata => format!("`{name}` is {}, but {why}", quoted(text)),
+            Origin::Auth => format!("`{name}` in the TriggerAuthentication {why}"),
+            Origin::Env => format!("the variable that `{name}{FROM_ENV}` names {why}"),
+        });
+        None
+    }
+
+    /// The errors and the warnings.
+    pub(crate) fn finish(self) -> (Vec<String>, Vec<String>) {
+        (self.errors, self.warnings)
+    }
+}
+
+fn filled(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,55 @@
+//! Notices keys that were meant for a parameter and miss it.
+
+use std::collections::BTreeMap;
+
+use super::{Declared, key::FROM_ENV};
+use crate::error::quoted;
+
+/// Bounds the work and the warnings for metadata with very many keys.
+const MAX_STRAYS: usize = 32;
+
+/// Warnings for keys that are misspelt or in the wrong place. Other unused keys, such as the
+/// `metricName` of older manifests, are harmless and pass in silence.
+pub(crate) fn strays(metadata: &BTreeMap<String, String>, declared: &[Declared]) -> Vec<String> {
+    let keys = || declared.iter().map(|one| &one.key);
+    let explain = |stray: &String| {
+        let name = stray.strip_suffix(FROM_ENV).unwrap_or(stray);
+        if let Some(key) = keys().find(|key| key.names().any(|known| known == name)) {
+            let places = key.places().join(" or ");
+            return Some(format!(
+                "`{stray}` in metadata has no effect: set `{name}` in {places}"
+            ));
+        }
+        let unset = keys()
+            .flat_map(|key| key.metadata_keys())
+            .filter(|key| !metadata.contains_key(key));
+        let likely = nearest(stray, unset)?;
+        Some(format!(
+            "{} is not a parameter: did you mean `{likely}`?",
+            quoted(stray)
+        ))
+    };
+    metadata
+        .keys()
+        .filter(|stray| !keys().any(|key| key.reads_metadata(stray)))
+        .take(MAX_STRAYS)
+        .filter_map(explain)
+        .collect()
+}
+
+/// The candidate that is within a slip or two of `word`, ignoring case.
+pub(crate) fn nearest<S: AsRef<str>>(word: &str, candidates: impl Iterator<Item = S>) -> Option<S> {
+    let word = word.trim().to_lowercase();
+    let slips = if word.len() < 8 { 1 } else { 2 };
+    candidates
+        .filter(|candidate| candidate.as_ref().len().abs_diff(word.len()) <= slips)
+        .map(|candidate| {
+            (
+                strsim::osa_distance(&word, &candidate.as_ref().to_lowercase()),
+                candidate,
+            )
+        })
+        .filter(|(distance, _)| *distance <= slips)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}

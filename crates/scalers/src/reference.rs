@@ -1,0 +1,90 @@
+//! Writes the trigger reference from the declarations in the registry.
+
+use crate::{Settings, kind::Kind, params::Declared, triggers::KINDS};
+
+const FORMATS: &str = "\
+## Writing values
+
+A parameter is looked for in the places that its row lists, in that order, and the first value that
+is not blank wins. `…FromEnv` is a key in the metadata that names a variable of the workload's
+container. Spaces around a value are dropped, and a value in the metadata may be up to 64 KiB. A
+misspelt or misplaced key gets a warning; other unused keys are ignored.
+
+| Type | Written as |
+|---|---|
+| boolean | `true` or `false`, in any case; also `t`, `f`, `1`, `0` |
+| integer | `10`, `10.0` or `1e+06` |
+| number above 0 | at least `0.001` |
+| duration | `1m30s`, `500ms`, or a bare number of milliseconds |
+| list | `a, b` |
+| pairs | `name=value, name=value` |
+| URL | `http://…` or `https://…`; `user:password@` is sent as basic authentication |
+";
+
+/// The text of `docs/triggers.md`.
+pub fn reference() -> String {
+    let links: Vec<_> = KINDS
+        .iter()
+        .map(|kind| format!("[`{0}`](#{0})", kind.about.name))
+        .collect();
+    let sections: Vec<_> = KINDS.iter().map(section).collect();
+    format!(
+        "# Triggers\n\n\
+         <!-- Generated from crates/scalers/src/triggers by `SHOAL_REGENERATE=1 cargo test -p shoal-scalers`. -->\n\n\
+         Shoal has these trigger types: {}.\n\n{FORMATS}\n{}\n{}",
+        links.join(", "),
+        limits(&Settings::default()),
+        sections.join("\n")
+    )
+}
+
+fn limits(defaults: &Settings) -> String {
+    format!(
+        "\
+## Reading backends
+
+A read that fails is an error, never a zero. By default a read may take {timeout:?}; a trigger's own
+`timeout` may be up to 5 minutes.
+
+Triggers with the same server, credentials, headers and TLS settings share one HTTP client, and
+identical reads that overlap share one request. A client has at most {requests} requests in flight, takes
+replies of up to {mebibytes} MiB, closes a connection that is idle for {idle:?}, and closes with its last trigger.
+It honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. It follows up to five redirects, but with
+credentials or custom headers only within the same server, or from HTTP to HTTPS on the same host.
+",
+        timeout = defaults.timeout,
+        requests = defaults.max_requests_per_backend,
+        mebibytes = defaults.max_reply_bytes >> 20,
+        idle = defaults.idle_timeout,
+    )
+}
+
+fn section(kind: &Kind) -> String {
+    let about = &kind.about;
+    let rows: String = (kind.declared)().iter().map(row).collect();
+    format!(
+        "## {}\n\n{}\n\nTested against {}.\n\n\
+         | Parameter | Type | Default | Set in | Meaning |\n|---|---|---|---|---|\n{rows}",
+        about.name, about.summary, about.tested_against
+    )
+}
+
+fn row(declared: &Declared) -> String {
+    let key = &declared.key;
+    let spell = |name| match key.former {
+        Some(former) if former == name => format!("formerly `{name}`"),
+        _ => format!("`{name}`"),
+    };
+    let default = match key.default {
+        _ if declared.required => "required".to_owned(),
+        None | Some("") => String::new(),
+        Some(default) => format!("`{default}`"),
+    };
+    format!(
+        "| {} | {} | {default} | {} | {} |\n",
+        key.names().map(spell).collect::<Vec<_>>().join(", "),
+        (declared.format)(),
+        key.places().join(", "),
+        declared.doc.trim().replace('|', "\\|"),
+    )
+}

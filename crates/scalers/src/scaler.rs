@@ -1,0 +1,90 @@
+//! What a built trigger offers to its caller.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use crate::ReadError;
+
+/// Where a trigger's metric comes from.
+pub enum Source {
+    /// Kubernetes measures it.
+    Resource(ResourceMetric),
+    /// Shoal reads it from a backend.
+    External(Box<dyn Scaler>),
+}
+
+impl Source {
+    pub fn external(scaler: impl Scaler + 'static) -> Self {
+        Self::External(Box::new(scaler))
+    }
+}
+
+/// A target for the pods' use of CPU or memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResourceMetric {
+    pub resource: &'static str,
+    /// The one container to measure, instead of whole pods.
+    pub container: Option<String>,
+    pub target: ResourceTarget,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ResourceTarget {
+    /// A percentage of the request.
+    Utilization(i32),
+    /// A positive Kubernetes quantity.
+    AverageValue(String),
+}
+
+/// Reads one trigger's backend. Dropping it closes it.
+///
+/// Implementations set no timeout: [`build`](crate::build) wraps each so that its calls end in time.
+/// They must be safe to cancel at any await.
+#[async_trait]
+pub trait Scaler: Send + Sync {
+    /// The metrics that [`read`](Self::read) serves. Only external scalers do I/O here.
+    async fn metrics(&self) -> Result<Vec<Metric>, ReadError>;
+
+    /// The current value of one metric, which is finite.
+    async fn read(&self, request: Read<'_>) -> Result<Reading, ReadError>;
+
+    /// An item each time the backend reports, unasked, that there is work.
+    fn activations(&self) -> Option<BoxStream<'static, ()>> {
+        None
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Metric {
+    /// KEDA's name for the metric, without the `s0-` prefix.
+    pub name: String,
+    pub target: f64,
+}
+
+impl Metric {
+    /// Normalises `name` as KEDA does, so that it fits in a URL path segment.
+    pub fn new(name: &str, target: f64) -> Self {
+        let name = name.replace(['/', '.', ':', '%', '(', ')'], "-");
+        Self { name, target }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Read<'a> {
+    /// A [`Metric::name`] of this scaler.
+    pub metric: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reading {
+    pub value: f64,
+    pub active: bool,
+}
+
+impl Reading {
+    /// The usual rule: active when the value is strictly above the activation threshold.
+    pub fn active_above(value: f64, activation: f64) -> Self {
+        let active = value > activation;
+        Self { value, active }
+    }
+}

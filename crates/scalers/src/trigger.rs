@@ -1,0 +1,147 @@
+//! The way in: builds a trigger, or checks one, by its type's entry in the registry.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Backends, ConfigError, Credentials, Source,
+    error::quoted,
+    guard::Guard,
+    kind::{Context, Kind},
+    params::{Reader, spelling},
+    triggers::KINDS,
+};
+
+/// One entry of a ScaledObject's or ScaledJob's `triggers`.
+#[derive(Clone, Copy)]
+pub struct Trigger<'a> {
+    pub kind: &'a str,
+    pub metadata: &'a BTreeMap<String, String>,
+    pub metric_type: Option<&'a str>,
+    pub credentials: &'a Credentials,
+    pub namespace: &'a str,
+    /// The ScaledObject's or ScaledJob's name.
+    pub owner: &'a str,
+}
+
+pub struct Built {
+    pub source: Source,
+    /// What the trigger's author should change, although it works.
+    pub warnings: Vec<String>,
+}
+
+/// Builds a trigger. This does no I/O, so it succeeds while the backend is down.
+pub fn build(trigger: &Trigger, backends: &Backends) -> Result<Built, ConfigError> {
+    let kind = find(trigger.kind).ok_or_else(|| unsupported(trigger.kind))?;
+    let auth = trigger.credentials.auth_parameters();
+    let env = &trigger.credentials.env;
+    let mut reader = Reader::new(
+        trigger.metadata,
+        trigger.metric_type,
+        Some(&auth),
+        Some(env),
+    );
+    let parsed = (kind.parse)(&mut reader);
+    let (errors, warnings) = review(kind, reader);
+    let Some(parsed) = parsed.filter(|_| errors.is_empty()) else {
+        // A misspelt key is often why another is missing.
+        return Err(ConfigError::new([errors, warnings].concat().join("; ")));
+    };
+
+    let timeout = backends.settings().timeout;
+    let mut context = Context {
+        kind: kind.about.name,
+        trigger,
+        backends,
+        timeout,
+        warnings,
+    };
+    let source = match parsed(&mut context)? {
+        Source::External(scaler) => Source::external(Guard {
+            scaler,
+            timeout: context.timeout,
+        }),
+        resource @ Source::Resource(_) => resource,
+    };
+    Ok(Built {
+        source,
+        warnings: context.warnings,
+    })
+}
+
+/// All that is wrong with a trigger, as far as its metadata alone can tell.
+pub fn check(
+    kind: &str,
+    metadata: &BTreeMap<String, String>,
+    metric_type: Option<&str>,
+    has_auth_ref: bool,
+) -> Vec<String> {
+    let Some(kind) = find(kind) else {
+        return vec![unsupported(kind).to_string()];
+    };
+    let nothing = BTreeMap::new();
+    let auth = (!has_auth_ref).then_some(&nothing);
+    let mut reader = Reader::new(metadata, metric_type, auth, None);
+    (kind.parse)(&mut reader);
+    let (errors, warnings) = review(kind, reader);
+    [errors, warnings].concat()
+}
+
+/// The container variables that a trigger needs in [`Credentials::env`].
+pub fn env_names<'a>(kind: &str, metadata: &'a BTreeMap<String, String>) -> Vec<&'a str> {
+    let Some(kind) = find(kind) else {
+        return Vec::new();
+    };
+    let is_read = |key: &str| {
+        kind.open_ended
+            || (kind.declared)()
+                .iter()
+                .any(|one| one.key.reads_metadata(key))
+    };
+    let mut names: Vec<_> = metadata
+        .iter()
+        .filter(|(key, _)| key.ends_with("FromEnv") && is_read(key))
+        .map(|(_, name)| name.trim())
+        .filter(|name| !name.is_empty())
+        .collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+/// KEDA's Go type for a trigger type, such as `prometheusScaler`: a label of its metrics.
+pub fn keda_name(kind: &str) -> Option<&'static str> {
+    find(kind).map(|kind| kind.about.keda_name)
+}
+
+fn find(name: &str) -> Option<&'static Kind> {
+    KINDS.iter().find(|kind| kind.about.name == name.trim())
+}
+
+fn unsupported(name: &str) -> ConfigError {
+    let hint = spelling::nearest(name, KINDS.iter().map(|kind| kind.about.name))
+        .map(|likely| format!(" (did you mean `{likely}`?)"))
+        .unwrap_or_default();
+    ConfigError::new(format!(
+        "trigger type {} is not supported{hint}; the `external` trigger can read any backend \
+         through a gRPC scaler",
+        quoted(name)
+    ))
+}
+
+/// Adds the checks that concern no single parameter, and returns the errors and the warnings.
+fn review(kind: &Kind, mut reader: Reader) -> (Vec<String>, Vec<String>) {
+    match reader.metric_type() {
+        None | Some("AverageValue" | "Value") => {}
+        Some(_) if kind.resource => {}
+        Some(other) => reader.error(format!(
+            "`metricType` is {}, but must be AverageValue or Value",
+            quoted(other)
+        )),
+    }
+    if !kind.open_ended {
+        for warning in spelling::strays(reader.metadata(), &(kind.declared)()) {
+            reader.warn(warning);
+        }
+    }
+    reader.finish()
+}

@@ -1,0 +1,125 @@
+//! The `cron` trigger: a number of replicas between two schedules.
+
+mod schedule;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use async_trait::async_trait;
+use jiff::{Timestamp, tz::TimeZone};
+
+use self::schedule::Schedule;
+use crate::{
+    ConfigError, Metric, Read, ReadError, Reading, Scaler, Source,
+    kind::{About, Context, Definition, Kind},
+    parameters,
+    params::{Invalid, Reader, Value},
+};
+
+pub(super) const KIND: Kind = Kind::of::<Cron>(About {
+    name: "cron",
+    keda_name: "cronScaler",
+    summary: "`desiredReplicas` from each `start` until the next `end`, and 0 otherwise. The window \
+              is open whenever the next end is no later than the next start. A schedule has five \
+              fields (minute, hour, day of month, month, day of week) with `*`, `?`, lists, ranges, \
+              steps and names; Sunday is 0. When both day fields are restricted, either may match. \
+              A time that the clocks skip does not occur that day, and one that they repeat occurs \
+              twice.",
+    tested_against: "the results of robfig/cron, the library that KEDA uses",
+});
+
+parameters! {
+    struct Cron {
+        /// When the window opens, such as `0 8 * * mon-fri`.
+        start: Schedule = key("start"),
+        /// When it closes.
+        end: Schedule = key("end"),
+        /// The zone of both schedules, such as `Europe/Paris`.
+        zone: Zone = key("timezone"),
+        /// The replicas to have while the window is open.
+        replicas: u32 = key("desiredReplicas"),
+    }
+    validate = Self::validate;
+}
+
+impl Cron {
+    fn validate(&self, reader: &mut Reader) {
+        if self.start.text == self.end.text {
+            reader.error("`start` and `end` must differ");
+        }
+        if self.replicas == 0 {
+            reader.error("`desiredReplicas` must be above zero");
+        }
+        if !self.start.has_a_date() {
+            reader.warn("`start` names a date that does not exist, so the window is always open");
+        } else if !self.end.has_a_date() {
+            reader.warn("`end` names a date that does not exist, so the window is never open");
+        }
+    }
+
+    fn is_open(&self, now: Timestamp) -> bool {
+        let next = |schedule| walk::next(schedule, &self.zone.rules, now);
+        // KEDA takes "never" for the distant past, and schedules in use depend on its rule.
+        next(&self.start).is_none_or(|start| next(&self.end).is_some_and(|end| end <= start))
+    }
+}
+
+impl Definition for Cron {
+    fn build(self, _: &mut Context) -> Result<Source, ConfigError> {
+        Ok(Source::external(self))
+    }
+}
+
+#[async_trait]
+impl Scaler for Cron {
+    async fn metrics(&self) -> Result<Vec<Metric>, ReadError> {
+        let spell = |schedule: &Schedule| {
+            let words = [(" ", ""), ("*", "x"), ("/", "Sl"), ("?", "Qm"), (",", "Cm")];
+            words
+                .iter()
+                .fold(schedule.text.to_string(), |text, (sign, word)| {
+                    text.replace(sign, word)
+                })
+        };
+        let name = format!(
+            "cron-{}-{}-{}",
+            self.zone.name,
+            spell(&self.start),
+            spell(&self.end)
+        );
+        Ok(vec![Metric::new(&name, 1.0)])
+    }
+
+    async fn read(&self, _: Read<'_>) -> Result<Reading, ReadError> {
+        let replicas = if self.is_open(Timestamp::now()) {
+            self.replicas
+        } else {
+            0
+        };
+        Ok(Reading::active_above(replicas.into(), 0.0))
+    }
+}
+
+struct Zone {
+    /// As it was written, for the metric's name.
+    name: Box<str>,
+    rules: TimeZone,
+}
+
+impl Value for Zone {
+    fn format() -> String {
+        "time zone".into()
+    }
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        // Go's name for the process's own zone, which in KEDA's image is UTC.
+        let known = TimeZone::get(if text == "Local" { "UTC" } else { text }).ok();
+        let rules = known
+            .filter(|rules| !rules.is_unknown())
+            .ok_or("must be an IANA time zone, such as Europe/Paris or UTC")?;
+        Ok(Self {
+            name: text.into(),
+            rules,
+        })
+    }
+}

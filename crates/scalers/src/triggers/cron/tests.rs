@@ -1,0 +1,1 @@
+//! Schedules, against the times that robfig/cron gives.

@@ -1,0 +1,68 @@
+//! Plain HTTP on loopback that is not tied to the caller's runtime.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use axum::Router;
+use tokio::sync::oneshot;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Serves a router from a thread of its own, until dropped.
+pub struct LoopbackServer {
+    address: SocketAddr,
+    _stop_on_drop: oneshot::Sender<()>,
+}
+
+impl LoopbackServer {
+    pub fn start(router: Router) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        listener.set_nonblocking(true)?;
+        let address = listener.local_addr()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let (stop, stopped) = oneshot::channel();
+        thread::spawn(move || {
+            runtime.block_on(async {
+                let listener = tokio::net::TcpListener::from_std(listener)?;
+                tokio::select! {
+                    outcome = axum::serve(listener, router) => outcome,
+                    _ = stopped => Ok(()),
+                }
+            })
+        });
+        Ok(Self {
+            address,
+            _stop_on_drop: stop,
+        })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+}
+
+/// The body of a successful GET. The client is new each time, as a kept connection would belong
+/// to whichever runtime opened it.
+pub(crate) async fn get(url: &str, query: &[(&str, &str)]) -> Result<String> {
+    let client = reqwest::Client::builder()
+        .no_proxy()
+        // Loading the machine's roots would cost more than the request.
+        .tls_certs_only([])
+        .timeout(REQUEST_TIMEOUT)
+        .build()?;
+    let response = client.get(url).query(query).send().await?;
+    let status = response.status();
+    let body = response.text().await?;
+    ensure!(status.is_success(), "{url} said {status}: {}", body.trim());
+    Ok(body)
+}

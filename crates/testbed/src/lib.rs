@@ -1,0 +1,21 @@
+//! Starts real servers on free loopback ports, for tests and for `shoal-loadtest`.
+//!
+//! Nothing here is tied to a tokio runtime, so a server can live in a `static` that many tests
+//! share. Nothing outlives the process that started it, however that process ends.
+
+mod authority;
+pub mod control_plane;
+mod counting_backend;
+mod http;
+mod prometheus;
+mod sandbox;
+pub mod tools;
+pub mod wait;
+pub mod workload;
+
+pub use authority::{Authority, Identity};
+pub use control_plane::ControlPlane;
+pub use counting_backend::CountingBackend;
+pub use http::LoopbackServer;
+pub use prometheus::Prometheus;
+pub use sandbox::{Death, Process, Sandbox, Signal};

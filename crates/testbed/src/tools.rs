@@ -1,0 +1,143 @@
+//! Finds programs on `PATH`, and installs those that are missing from conda-forge into a cache.
+
+use std::{
+    env,
+    fs::{self, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{Sandbox, wait};
+
+const KUBERNETES: &[&str] = &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3"];
+
+pub const ETCD: Tool = Tool::new("etcd", &["etcd=3.4.16"]);
+pub const KUBE_APISERVER: Tool = Tool::new("kube-apiserver", KUBERNETES);
+pub const KUBE_CONTROLLER_MANAGER: Tool = Tool::new("kube-controller-manager", KUBERNETES);
+pub const KUBECTL: Tool = Tool::new("kubectl", KUBERNETES);
+pub const PROMETHEUS: Tool = Tool::new("prometheus", &["prometheus=2.34.0"]);
+
+const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// Written last, so that a folder without it is known to be an interrupted install.
+const COMPLETE: &str = ".complete";
+
+/// A program, and the pinned conda-forge packages that provide it.
+#[derive(Clone, Copy, Debug)]
+pub struct Tool {
+    program: &'static str,
+    packages: &'static [&'static str],
+}
+
+impl Tool {
+    pub const fn new(program: &'static str, packages: &'static [&'static str]) -> Self {
+        Self { program, packages }
+    }
+
+    /// Where the program is, after installing it if need be.
+    pub async fn path(&self) -> Result<PathBuf> {
+        if let Some(path) = find_on_path(self.program) {
+            return Ok(path);
+        }
+        let tools = cache_dir()?.join("tools");
+        // Named after the pins, so that a new version or tool never disturbs one in use.
+        let prefix = tools.join(self.packages.join("+").replace('=', "-"));
+        if !prefix.join(COMPLETE).exists() {
+            self.install(&tools, &prefix).await.with_context(|| {
+                format!("cannot install {} into {}", self.program, prefix.display())
+            })?;
+        }
+        Ok(prefix.join("bin").join(self.program))
+    }
+
+    /// A command that runs the program, after installing it if need be.
+    pub async fn command(&self) -> Result<Command> {
+        Ok(Command::new(self.path().await?))
+    }
+
+    async fn install(&self, tools: &Path, prefix: &Path) -> Result<()> {
+        let installer = INSTALLERS.into_iter().find_map(find_on_path).context(
+            "it is not on PATH, and neither is micromamba, mamba or conda; install one of them",
+        )?;
+        fs::create_dir_all(tools)?;
+        let _lock = lock(&tools.join(".lock")).await?;
+        if prefix.join(COMPLETE).exists() {
+            return Ok(());
+        }
+        if prefix.exists() {
+            fs::remove_dir_all(prefix)?;
+        }
+
+        say(&format!(
+            "{} is not on PATH: installing {} from conda-forge into {}",
+            self.program,
+            self.packages.join(" and "),
+            prefix.display()
+        ));
+        let mut command = Command::new(installer);
+        command
+            .args(["create", "--yes", "--quiet"])
+            .args(["--override-channels", "--channel", "conda-forge"])
+            .arg("--prefix")
+            .arg(prefix)
+            .args(self.packages)
+            .env("CONDA_PKGS_DIRS", tools.join("downloads"));
+        let sandbox = Sandbox::temporary()?;
+        let process = sandbox.spawn("installer", &mut command)?;
+        let status = process.exited(INSTALL_TIMEOUT).await?;
+        ensure!(
+            status.success(),
+            "the installer ended with {status}:\n{}",
+            process.log_tail()
+        );
+        Ok(fs::write(prefix.join(COMPLETE), "")?)
+    }
+}
+
+/// `$SHOAL_CACHE_DIR`, else `$XDG_CACHE_HOME/shoal`, else `~/.cache/shoal`.
+pub fn cache_dir() -> Result<PathBuf> {
+    let folder = |name| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
+    let cache = folder("SHOAL_CACHE_DIR")
+        .or_else(|| Some(folder("XDG_CACHE_HOME")?.join("shoal")))
+        .or_else(|| Some(env::home_dir()?.join(".cache/shoal")))
+        .context("there is no home folder to keep tools in; set SHOAL_CACHE_DIR")?;
+    Ok(std::path::absolute(cache)?)
+}
+
+fn find_on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| {
+            fs::metadata(path)
+                .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        })
+}
+
+/// Polls rather than blocks, since the holder may be another task on this thread.
+async fn lock(path: &Path) -> Result<File> {
+    let file = File::create(path)?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::Error(error)) => return Err(error.into()),
+        Err(TryLockError::WouldBlock) => {
+            say("Waiting for another install to finish");
+            let what = format!("the lock on {}", path.display());
+            wait::until(what, INSTALL_TIMEOUT, async || Ok(file.try_lock()?)).await?;
+        }
+    }
+    Ok(file)
+}
+
+/// Unlike `eprintln!`, this is not captured by the test harness, so a long pause is explained.
+fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "{message}");
+}

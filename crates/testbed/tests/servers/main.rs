@@ -1,0 +1,5 @@
+//! The testbed against the real servers that it starts.
+
+mod control_plane;
+mod prometheus;
+mod sandbox;

@@ -29,7 +29,7 @@ parameters! {
         pub cert: Option<Secret> = auth("cert"),
         /// The client's PEM private key.
         pub key: Option<Secret> = auth("key"),
-        /// The password of an encrypted PKCS #8 `key` (PBKDF2 and AES).
+        /// The password of an encrypted PKCS #8 `key` (PBKDF2, with AES or 3DES).
         pub key_password: Option<Secret> = auth("keyPassword"),
         /// Accept any certificate from the server.
         pub unsafe_ssl: bool = key("unsafeSsl").or("false"),
@@ -152,7 +152,7 @@ fn private_key(
     };
     let unusable = || {
         ConfigError::new(format!(
-            "with `keyPassword`, `key` must be an encrypted PKCS #8 key in PEM, using AES and at \
+            "with `keyPassword`, `key` must be an encrypted PKCS #8 key in PEM, using AES or 3DES and at \
              most {MAX_KEY_ITERATIONS} rounds of PBKDF2"
         ))
     };

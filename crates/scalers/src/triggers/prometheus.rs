@@ -26,6 +26,9 @@ pub(super) const KIND: Kind = Kind::of::<Config>(About {
     tested_against: "a real Prometheus, and local servers for authentication, TLS and faults",
 });
 
+/// Leaves room for the time within the 64 KiB that the `http` crate allows.
+const MAX_URL_BYTES: usize = 60_000;
+
 parameters! {
     struct Config {
         /// The server, with any path prefix.
@@ -85,9 +88,6 @@ impl Definition for Config {
     }
 }
 
-/// Leaves room for the time within the 64 KiB that the `http` crate allows.
-const MAX_URL_BYTES: usize = 60_000;
-
 struct Prometheus {
     client: Arc<Client>,
     url: Url,
@@ -103,9 +103,10 @@ impl Scaler for Prometheus {
     }
 
     async fn read(&self, _: Read<'_>) -> Result<Reading, ReadError> {
+        // To the millisecond: a whole second would hide the newest samples.
         let stamp = |url: &mut Url| {
             url.query_pairs_mut()
-                .append_pair("time", &format!("{:.0}", Timestamp::now()));
+                .append_pair("time", &format!("{:.3}", Timestamp::now()));
         };
         let sample = sample(&self.client.get_with(&self.url, stamp).await?)?;
         if sample.is_none() {

@@ -49,8 +49,9 @@ A read that fails is an error, never a zero. By default a read may take {timeout
 Triggers with the same server, credentials, headers and TLS settings share one HTTP client, and
 identical reads that overlap share one request. A client has at most {requests} requests in flight, takes
 replies of up to {mebibytes} MiB, closes a connection that is idle for {idle:?}, and closes with its last trigger.
-It honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. It follows up to five redirects, but with
-credentials or custom headers only within the same server, or from HTTP to HTTPS on the same host.
+It honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, except for loopback addresses. It follows up to
+five redirects, but with credentials or custom headers only within the same server, or from HTTP to
+HTTPS on the same host.
 ",
         timeout = defaults.timeout,
         requests = defaults.max_requests_per_backend,

@@ -13,7 +13,7 @@ pub(super) const CPU: Kind = Kind::of::<Config>(About {
     keda_name: "cpuMemoryScaler",
     summary: "The pods' use of CPU, which Kubernetes measures. `metricType` must be `Utilization` \
               or `AverageValue`. It cannot wake a workload from zero.",
-    tested_against: "no server: it reads none",
+    tested_against: "manifests alone, since it reads no server",
 });
 
 pub(super) const MEMORY: Kind = Kind::of::<Config>(About {

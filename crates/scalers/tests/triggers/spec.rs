@@ -1,0 +1,123 @@
+//! A trigger, written briefly.
+
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+
+use shoal_scalers::{
+    Backends, Built, ConfigError, Credentials, Read, ReadError, Scaler, Settings, Source, Trigger,
+};
+
+/// Patient enough for a busy machine. Tests of timeouts set their own.
+pub fn settings() -> Settings {
+    Settings {
+        timeout: Duration::from_secs(30),
+        ..Settings::default()
+    }
+}
+
+pub fn backends() -> Backends {
+    Backends::new(settings()).unwrap()
+}
+
+static BACKENDS: LazyLock<Backends> = LazyLock::new(backends);
+
+#[derive(Clone, Default)]
+pub struct Spec {
+    kind: &'static str,
+    metadata: BTreeMap<String, String>,
+    metric_type: Option<&'static str>,
+    pub credentials: Credentials,
+}
+
+impl Spec {
+    pub fn new(kind: &'static str) -> Self {
+        Self {
+            kind,
+            ..Self::default()
+        }
+    }
+
+    /// The plainest trigger that speaks HTTP.
+    pub fn prometheus(address: &str) -> Self {
+        Self::new("prometheus")
+            .with("serverAddress", address)
+            .with("query", "jobs")
+            .with("threshold", "5")
+    }
+
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn auth(mut self, key: &str, value: &str) -> Self {
+        self.credentials.auth.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn metric_type(mut self, metric_type: &'static str) -> Self {
+        self.metric_type = Some(metric_type);
+        self
+    }
+
+    pub fn check(&self) -> Vec<String> {
+        let has_auth_ref = !self.credentials.auth.is_empty();
+        shoal_scalers::check(self.kind, &self.metadata, self.metric_type, has_auth_ref)
+    }
+
+    pub fn env_names(&self) -> Vec<&str> {
+        shoal_scalers::env_names(self.kind, &self.metadata)
+    }
+
+    fn build_on(&self, backends: &Backends) -> Result<Built, ConfigError> {
+        let trigger = Trigger {
+            kind: self.kind,
+            metadata: &self.metadata,
+            metric_type: self.metric_type,
+            credentials: &self.credentials,
+            namespace: "shop",
+            owner: "worker",
+        };
+        shoal_scalers::build(&trigger, backends)
+    }
+
+    pub fn built(&self) -> Built {
+        self.build_on(&BACKENDS).unwrap()
+    }
+
+    /// Asserts that the trigger cannot be built, for a reason with these words, and returns it.
+    #[track_caller]
+    pub fn refused(&self, words: &str) -> String {
+        let message = self
+            .build_on(&BACKENDS)
+            .err()
+            .expect("it was built")
+            .to_string();
+        assert!(message.contains(words), "{message}");
+        message
+    }
+
+    pub fn scaler_on(&self, backends: &Backends) -> Box<dyn Scaler> {
+        match self.build_on(backends).unwrap().source {
+            Source::External(scaler) => scaler,
+            Source::Resource(metric) => panic!("{metric:?} has no scaler"),
+        }
+    }
+
+    pub fn scaler(&self) -> Box<dyn Scaler> {
+        self.scaler_on(&BACKENDS)
+    }
+
+    pub async fn value(&self) -> Result<f64, ReadError> {
+        value(&*self.scaler()).await
+    }
+
+    pub async fn error(&self) -> ReadError {
+        self.value().await.unwrap_err()
+    }
+}
+
+pub const READ: Read = Read { metric: "any" };
+
+pub async fn value(scaler: &dyn Scaler) -> Result<f64, ReadError> {
+    Ok(scaler.read(READ).await?.value)
+}

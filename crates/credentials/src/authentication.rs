@@ -1,0 +1,185 @@
+//! Turns a TriggerAuthentication or a ClusterTriggerAuthentication into parameters.
+
+use std::collections::BTreeMap;
+
+use shoal_api::{
+    self as api, AuthenticationKind, AuthenticationRef, EnvRef, IdentityOwner, PodIdentityProvider,
+    TargetRef, TriggerAuthenticationSpec,
+};
+use shoal_scalers::{Credentials, OAuth2, PodIdentity, Secret};
+
+use crate::{
+    Error, Request,
+    content::Content,
+    environment::Environment,
+    lookup::{Found, Gap, Lookup},
+    source::Kind,
+};
+
+/// Where one parameter comes from.
+enum Origin<'a> {
+    Variable(&'a EnvRef),
+    Key(Kind, &'a TargetRef),
+    Token { account: &'a str },
+}
+
+/// Fills in everything but [`Credentials::env`].
+pub(crate) async fn resolve(
+    lookup: &mut Lookup<'_>,
+    request: &Request<'_>,
+    reference: &AuthenticationRef,
+) -> Result<Credentials, Error> {
+    // `home` is where its Secrets, ConfigMaps and service accounts are.
+    let (kind, namespace, home) = match reference.kind.unwrap_or_default() {
+        AuthenticationKind::TriggerAuthentication => {
+            (Kind::Authentication, request.namespace, request.namespace)
+        }
+        AuthenticationKind::ClusterTriggerAuthentication => {
+            (Kind::ClusterAuthentication, "", lookup.cluster_namespace())
+        }
+    };
+    let found = lookup.content(&kind, namespace, &reference.name).await?;
+    let Some(Content::Authentication(spec)) = lookup.expect(found) else {
+        return Ok(Credentials::default());
+    };
+    let object = kind.named(&reference.name);
+    let mut credentials = Credentials {
+        pod_identity: spec.pod_identity.as_ref().map(pod_identity),
+        ..Credentials::default()
+    };
+    if let Some(path) = spec.file_path.as_deref().filter(|path| !path.is_empty()) {
+        if kind != Kind::ClusterAuthentication {
+            let fault = "has a `filePath`, which only a ClusterTriggerAuthentication may have";
+            return Err(Error::unusable(object, fault));
+        }
+        credentials.auth = file(lookup, path).await?;
+        return Ok(credentials);
+    }
+    if let Some(store) = unsupported_store(&spec) {
+        return Err(Error::Unsupported { object, store });
+    }
+    for (parameter, origin) in origins(&spec) {
+        let found = value(lookup, request, home, origin).await?;
+        if let Some(value) = lookup.expect(found) {
+            credentials.auth.insert(parameter.into(), value);
+        }
+    }
+    if let Some(client) = &spec.oauth2 {
+        credentials.oauth2 = Some(oauth2(lookup, home, client).await?);
+    }
+    Ok(credentials)
+}
+
+/// The last origin of each parameter wins, and the others are never read.
+fn origins(spec: &TriggerAuthenticationSpec) -> BTreeMap<&str, Origin<'_>> {
+    let mut origins = BTreeMap::new();
+    for to in &spec.env {
+        origins.insert(&*to.parameter, Origin::Variable(to));
+    }
+    for to in &spec.config_map_target_ref {
+        origins.insert(&to.parameter, Origin::Key(Kind::ConfigMap, to));
+    }
+    for to in &spec.secret_target_ref {
+        origins.insert(&to.parameter, Origin::Key(Kind::Secret, to));
+    }
+    for to in &spec.bound_service_account_token {
+        let account = &to.service_account_name;
+        origins.insert(&to.parameter, Origin::Token { account });
+    }
+    origins
+}
+
+/// To support one of these, give it a [`Kind`] and an [`Origin`]. In this order, they come between
+/// Secrets and tokens.
+fn unsupported_store(spec: &TriggerAuthenticationSpec) -> Option<&'static str> {
+    let vault = spec.hashi_corp_vault.as_ref().map(|s| s.secrets.len());
+    let azure = spec.azure_key_vault.as_ref().map(|s| s.secrets.len());
+    let gcp = spec.gcp_secret_manager.as_ref().map(|s| s.secrets.len());
+    let aws = spec.aws_secret_manager.as_ref().map(|s| s.secrets.len());
+    let stores = [
+        ("hashiCorpVault", vault),
+        ("azureKeyVault", azure),
+        ("gcpSecretManager", gcp),
+        ("awsSecretManager", aws),
+    ];
+    (stores.into_iter()).find_map(|(store, secrets)| (secrets? > 0).then_some(store))
+}
+
+async fn value(
+    lookup: &mut Lookup<'_>,
+    request: &Request<'_>,
+    home: &str,
+    origin: Origin<'_>,
+) -> Result<Found<Secret>, Error> {
+    match origin {
+        Origin::Variable(to) => {
+            lookup.references.spend(1)?;
+            let environment = Environment::of(lookup, request).await?;
+            match environment.container(to.container_name.as_deref()) {
+                Ok(container) => environment.variable(lookup, container, &to.name).await,
+                // One TriggerAuthentication may serve workloads with different containers.
+                Err(missing) => Ok(Err(Gap::Missing(missing.to_string()))),
+            }
+        }
+        Origin::Key(kind, to) => lookup.value(&kind, home, &to.name, &to.key).await,
+        Origin::Token { account } => {
+            let found = lookup.content(&Kind::Token, home, account).await?;
+            Ok(found.map(|content| match content {
+                Content::Token(token) => token,
+                _ => unreachable!("a token source holds a token"),
+            }))
+        }
+    }
+}
+
+async fn file(lookup: &mut Lookup<'_>, path: &str) -> Result<BTreeMap<String, Secret>, Error> {
+    let Ok(Content::Values(values)) = lookup.content(&Kind::File, "", path).await? else {
+        unreachable!("a file gives values or an error");
+    };
+    lookup.references.spend(values.len())?;
+    let texts = (values.iter()).filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+    Ok(texts.collect())
+}
+
+async fn oauth2(
+    lookup: &mut Lookup<'_>,
+    home: &str,
+    client: &api::OAuth2,
+) -> Result<OAuth2, Error> {
+    let mut client_secret = Secret::default();
+    if let Some(secret) = &client.client_secret {
+        let to = &secret.value_from.secret_key_ref;
+        let found = lookup.value(&Kind::Secret, home, &to.name, &to.key).await?;
+        client_secret = lookup.expect(found).unwrap_or_default();
+    }
+    Ok(OAuth2 {
+        token_url: client.token_url.clone(),
+        client_id: client.client_id.clone(),
+        client_secret,
+        scopes: client.scopes.clone(),
+        token_url_params: client.token_url_params.clone(),
+    })
+}
+
+fn pod_identity(identity: &api::PodIdentity) -> PodIdentity {
+    let provider = match identity.provider {
+        PodIdentityProvider::AzureWorkload => "azure-workload",
+        PodIdentityProvider::Gcp => "gcp",
+        PodIdentityProvider::Aws => "aws",
+        PodIdentityProvider::AwsEks => "aws-eks",
+        PodIdentityProvider::None => "none",
+    };
+    let owner = identity.identity_owner.map(|owner| match owner {
+        IdentityOwner::Keda => "keda",
+        IdentityOwner::Workload => "workload",
+    });
+    PodIdentity {
+        provider: provider.into(),
+        identity_id: identity.identity_id.clone(),
+        identity_tenant_id: identity.identity_tenant_id.clone(),
+        identity_authority_host: identity.identity_authority_host.clone(),
+        role_arn: identity.role_arn.clone(),
+        external_id: identity.external_id.clone(),
+        identity_owner: owner.map(String::from),
+    }
+}

@@ -1,0 +1,174 @@
+//! What a source holds, cut down to the parts that credentials come from.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{Container, EnvFromSource, EnvVar},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
+use shoal_api::TriggerAuthenticationSpec;
+use shoal_scalers::Secret;
+
+use crate::{
+    Error,
+    source::{Kind, Source, digest},
+};
+
+/// `None` stands for a value that is not text.
+pub(crate) type Values = BTreeMap<String, Option<Secret>>;
+
+#[derive(Clone)]
+pub(crate) enum Content {
+    Absent,
+    Values(Arc<Values>),
+    Authentication(Arc<TriggerAuthenticationSpec>),
+    Containers(Arc<[Container]>),
+    Token(Secret),
+}
+
+#[derive(Deserialize)]
+struct WithData<V> {
+    data: Option<BTreeMap<String, Option<V>>>,
+}
+
+#[derive(Deserialize)]
+struct WithSpec<T> {
+    spec: Option<T>,
+}
+
+#[derive(Deserialize)]
+struct WithTemplate {
+    template: Option<WithSpec<WithContainers>>,
+}
+
+#[derive(Deserialize)]
+struct WithContainers {
+    containers: Option<Vec<WithEnv>>,
+}
+
+/// A custom workload's schema may be looser than a Pod's, so the other fields are left unread.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WithEnv {
+    #[serde(default)]
+    name: String,
+    env: Option<Vec<EnvVar>>,
+    env_from: Option<Vec<EnvFromSource>>,
+}
+
+impl Content {
+    pub fn parse(source: &Source, json: &str) -> Result<Self, Error> {
+        Ok(match source.kind {
+            Kind::Secret => {
+                let data = parse::<WithData<ByteString>>(source, json)?.data;
+                Self::values(data, |bytes| String::from_utf8(bytes.0).ok())
+            }
+            Kind::ConfigMap => Self::values(parse::<WithData<String>>(source, json)?.data, Some),
+            Kind::File => Self::values(parse(source, json)?, Some),
+            Kind::Authentication | Kind::ClusterAuthentication => {
+                let spec = parse::<WithSpec<_>>(source, json)?.spec;
+                Self::Authentication(spec.unwrap_or_default())
+            }
+            Kind::Workload(_) => {
+                let spec = parse::<WithSpec<WithTemplate>>(source, json)?.spec;
+                let containers = spec.and_then(|spec| spec.template?.spec?.containers);
+                let containers = containers.into_iter().flatten().map(|one| Container {
+                    name: one.name,
+                    env: one.env,
+                    env_from: one.env_from,
+                    ..Container::default()
+                });
+                Self::Containers(containers.collect())
+            }
+            Kind::Token => Self::Token(parse::<Minted>(source, json)?.status.token.into()),
+        })
+    }
+
+    fn values<V: Default>(
+        data: Option<BTreeMap<String, Option<V>>>,
+        text: fn(V) -> Option<String>,
+    ) -> Self {
+        let entries = data.into_iter().flatten();
+        let values = entries.map(|(key, v)| (key, text(v.unwrap_or_default()).map(Secret::from)));
+        Self::Values(Arc::new(values.collect()))
+    }
+
+    /// Equal for equal content, so that a change shows without the old content being kept.
+    pub fn digest(&self) -> u64 {
+        match self {
+            Self::Absent => 0,
+            Self::Values(values) => digest(values),
+            Self::Authentication(spec) => digest(json!(spec)),
+            Self::Containers(containers) => digest(json!(containers)),
+            Self::Token(token) => digest(token),
+        }
+    }
+}
+
+/// The answer to a TokenRequest.
+#[derive(Deserialize)]
+pub(crate) struct Minted {
+    pub spec: Granted,
+    status: Token,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Granted {
+    /// Less than was asked for, if the API server has a lower limit.
+    pub expiration_seconds: u64,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    token: String,
+}
+
+/// serde's own messages quote the offending value, so only the place is reported.
+pub(crate) fn parse<T: DeserializeOwned>(source: &Source, json: &str) -> Result<T, Error> {
+    let mut json = serde_json::Deserializer::from_str(json);
+    let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        let fault = match error.path().iter().next() {
+            _ if !error.inner().is_data() => "is not valid JSON".into(),
+            None => "is not a JSON object".into(),
+            Some(_) => format!("is malformed at `{:.200}`", error.path().to_string()),
+        };
+        Error::unusable(source, fault)
+    })?;
+    let whole = json.end().map(|()| parsed);
+    whole.map_err(|_| Error::unusable(source, "is not valid JSON"))
+}
+
+#[cfg(test)]
+mod tests {
+    use shoal_cluster::Key;
+
+    use super::*;
+
+    fn fault(kind: Kind, json: &str) -> String {
+        let key = Key::new("", "x");
+        let content = Content::parse(&Source { kind, key }, json);
+        content.err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_malformed_source_is_described_without_its_values() {
+        assert_eq!(
+            fault(
+                Kind::Authentication,
+                r#"{"spec": {"secretTargetRef": ["hunter2"]}}"#
+            ),
+            r#"TriggerAuthentication "x" is malformed at `spec.secretTargetRef[0]`"#
+        );
+        for (json, expected) in [
+            (r#"{"pin": 1234}"#, "is malformed at `pin`"),
+            (r#""hunter2""#, "is not a JSON object"),
+            ("password=hunter2", "is not valid JSON"),
+            ("{} hunter2", "is not valid JSON"),
+        ] {
+            assert_eq!(fault(Kind::File, json), format!("file \"x\" {expected}"));
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Why credentials could not be found. No message quotes a value.
+
+use std::{fmt, sync::Arc};
+
+/// `object` is a kind and a name, as in `Secret "kafka"`.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {object}: {cause}")]
+    Api {
+        object: String,
+        cause: Arc<shoal_cluster::Error>,
+    },
+    #[error("{object} {fault}")]
+    Unusable { object: String, fault: String },
+    #[error("{object} uses `{store}`, which is not supported")]
+    Unsupported { object: String, store: &'static str },
+    #[error("the trigger's credentials exceed the limit of {limit} {of}")]
+    TooLarge { limit: usize, of: &'static str },
+}
+
+impl Error {
+    pub(crate) fn unusable(object: impl fmt::Display, fault: impl Into<String>) -> Self {
+        Self::Unusable {
+            object: object.to_string(),
+            fault: fault.into(),
+        }
+    }
+
+    /// Whether this says nothing about the credentials, only that the API server is in trouble.
+    /// Those in use are then still the best that are known.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Api { cause, .. } if !cause.is_lasting())
+    }
+}
+
+/// A name that a user wrote, escaped and cut to a length that suits a message.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("{:?}", &name[..name.floor_char_boundary(253)])
+}

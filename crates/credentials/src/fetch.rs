@@ -1,0 +1,137 @@
+//! One read of one source.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::{
+    Resource,
+    core::{self, ApiResource},
+};
+use serde_json::json;
+use shoal_cluster::{Cluster, OrMissing, Priority};
+
+use crate::{
+    Error,
+    content::{Content, Minted, parse},
+    file,
+    source::{Kind, Source, Version},
+    watches::Header,
+};
+
+const FILE_POLL: Duration = Duration::from_secs(2);
+
+/// How long to wait before asking again for a token that was refused, or whose account is missing.
+const TOKEN_RETRY: Duration = Duration::from_secs(30);
+
+pub(crate) struct Fetcher {
+    pub cluster: Cluster,
+    pub file_root: Option<PathBuf>,
+    pub token_lifetime: Duration,
+}
+
+pub(crate) struct Fetched {
+    pub content: Result<Content, Error>,
+    /// `None` if it is not known, or there is none.
+    pub version: Option<Version>,
+    /// When to read again a source that cannot be watched.
+    pub again: Option<Duration>,
+    pub bytes: usize,
+}
+
+impl Fetched {
+    fn new(content: Result<Content, Error>) -> Self {
+        Self {
+            content,
+            version: None,
+            again: None,
+            bytes: 0,
+        }
+    }
+
+    fn parse(source: &Source, json: &str) -> Self {
+        Self {
+            bytes: json.len(),
+            ..Self::new(Content::parse(source, json))
+        }
+    }
+
+    fn again(self, after: Duration) -> Self {
+        let again = Some(after);
+        Self { again, ..self }
+    }
+}
+
+impl Fetcher {
+    pub async fn fetch(&self, source: &Source) -> Fetched {
+        let failed = |error| Fetched::new(Err(error));
+        match source.kind.resource() {
+            Some(resource) => self.object(source, &resource).await.unwrap_or_else(failed),
+            None if source.kind == Kind::Token => {
+                let minted = self.token(source).await;
+                minted.unwrap_or_else(|error| failed(error).again(TOKEN_RETRY))
+            }
+            None => (self.file(source).await.unwrap_or_else(failed)).again(FILE_POLL),
+        }
+    }
+
+    async fn object(&self, source: &Source, resource: &ApiResource) -> Result<Fetched, Error> {
+        let namespace = Some(source.key.namespace()).filter(|name| !name.is_empty());
+        let collection = core::Request::new(Header::url_path(resource, namespace));
+        let request = collection.get(source.key.name(), &Default::default());
+        let (version, fetched) = match self.send(source, request).await? {
+            Some(json) => {
+                let version = source.kind.version(parse::<Header>(source, &json)?.meta());
+                (version, Fetched::parse(source, &json))
+            }
+            None => (Version::Absent, Fetched::new(Ok(Content::Absent))),
+        };
+        let version = Some(version);
+        Ok(Fetched { version, ..fetched })
+    }
+
+    async fn token(&self, source: &Source) -> Result<Fetched, Error> {
+        let accounts = ServiceAccount::url_path(&(), Some(source.key.namespace()));
+        let body = json!({"spec": {"expirationSeconds": self.token_lifetime.as_secs()}});
+        let request = core::Request::new(accounts).create_subresource(
+            "token",
+            source.key.name(),
+            &Default::default(),
+            body.to_string().into(),
+        );
+        let Some(json) = self.send(source, request).await? else {
+            return Ok(Fetched::new(Ok(Content::Absent)).again(TOKEN_RETRY));
+        };
+        let lifetime = parse::<Minted>(source, &json)?.spec.expiration_seconds;
+        // The second half of its life is left for retries.
+        let half = Duration::from_secs(lifetime).min(self.token_lifetime) / 2;
+        Ok(Fetched::parse(source, &json).again(half.max(TOKEN_RETRY)))
+    }
+
+    async fn file(&self, source: &Source) -> Result<Fetched, Error> {
+        let unreadable = |why: &str| Error::unusable(source, format!("cannot be read: {why}"));
+        let root = (self.file_root.as_ref())
+            .ok_or_else(|| unreadable("--filepath-auth-root-path is not set"))?;
+        let json = file::read(root, source.key.name().as_ref()).await;
+        let json = json.map_err(|error| unreadable(&error.to_string()))?;
+        Ok(Fetched::parse(source, &json))
+    }
+
+    /// The answer stays text, because kube logs the whole of one that it cannot parse.
+    async fn send(
+        &self,
+        source: &Source,
+        request: Result<http::Request<Vec<u8>>, core::request::Error>,
+    ) -> Result<Option<String>, Error> {
+        let call = self.cluster.call(Priority::Scaling, async {
+            let request = request.map_err(kube::Error::BuildRequest)?;
+            self.cluster.client().request_text(request).await
+        });
+        call.await.or_missing().map_err(|cause| Error::Api {
+            object: match source.kind {
+                Kind::Token => format!("a token of {source}"),
+                _ => source.to_string(),
+            },
+            cause: Arc::new(cause),
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! Finds a trigger's credentials, and tells when they change.
+//!
+//! The [`Resolver`] follows a trigger's references (`authentication`, `environment`) to their
+//! sources. It reads each through the `store`, which shares reads and notes in the `index` who
+//! depends on what. When the `watches` or a timer say that a source may have changed, the store
+//! reads it once, and tells the [`Subscription`]s only if its content differs.
+
+mod args;
+mod authentication;
+mod content;
+mod environment;
+mod error;
+mod fetch;
+mod file;
+mod index;
+mod lookup;
+mod resolver;
+mod source;
+mod store;
+mod watches;
+
+pub use args::CredentialArgs;
+pub use error::Error;
+pub use index::Subscription;
+pub use resolver::{Pod, Request, Resolved, Resolver};

@@ -1,0 +1,175 @@
+//! The reads made for one trigger: what it may see, how much it may ask for, and what it missed.
+
+use std::collections::{HashMap, HashSet};
+
+use shoal_cluster::Key;
+use shoal_scalers::Secret;
+
+use crate::{
+    Error, Subscription,
+    content::Content,
+    error::quoted,
+    source::{Kind, Source, is_name},
+    store::Store,
+};
+
+const MAX_SOURCES: usize = 64;
+const MAX_GAPS: usize = 16;
+
+/// What the administrator lets triggers read.
+pub(crate) struct Policy {
+    /// Whether Secrets are read only in the cluster object namespace.
+    pub restrict_secrets: bool,
+    pub service_accounts: HashSet<Key>,
+}
+
+/// Why there is no value, in words for the user.
+pub(crate) enum Gap {
+    Missing(String),
+    /// There may be one, but Shoal does not look.
+    Skipped(String),
+}
+
+pub(crate) type Found<T> = Result<T, Gap>;
+
+/// An amount that one trigger may use up.
+pub(crate) struct Budget {
+    used: usize,
+    limit: usize,
+    of: &'static str,
+}
+
+impl Budget {
+    fn new(limit: usize, of: &'static str) -> Self {
+        Self { used: 0, limit, of }
+    }
+
+    pub fn spend(&mut self, amount: usize) -> Result<(), Error> {
+        self.used += amount;
+        let Self { used, limit, of } = *self;
+        if used > limit {
+            return Err(Error::TooLarge { limit, of });
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Lookup<'a> {
+    store: &'a Store,
+    policy: &'a Policy,
+    subscription: &'a mut Subscription,
+    /// Makes all values from one source come from one version of it.
+    read: HashMap<Source, Content>,
+    sources: Budget,
+    pub references: Budget,
+    pub expanded_bytes: Budget,
+    pub gaps: Vec<String>,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(store: &'a Store, policy: &'a Policy, subscription: &'a mut Subscription) -> Self {
+        Self {
+            store,
+            policy,
+            subscription,
+            read: HashMap::new(),
+            sources: Budget::new(MAX_SOURCES, "objects"),
+            references: Budget::new(1024, "references"),
+            expanded_bytes: Budget::new(1 << 20, "bytes of variables"),
+            gaps: Vec::new(),
+        }
+    }
+
+    pub fn cluster_namespace(&self) -> &'a str {
+        &self.store.index.cluster_namespace
+    }
+
+    /// Subscribes to a source and reads it. `namespace` is empty for a source that has none.
+    pub async fn content(
+        &mut self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Found<Content>, Error> {
+        self.references.spend(1)?;
+        let source = Source {
+            kind: kind.clone(),
+            key: Key::new(namespace, name),
+        };
+        if let Err(gap) = self.admit(&source)? {
+            return Ok(Err(gap));
+        }
+        if !self.read.contains_key(&source) {
+            self.sources.spend(1)?;
+            // In this order, a change is either in the read or seen by the watch.
+            let tracked = self.store.index.subscribe(&source, self.subscription);
+            let content = self.store.read(&tracked).await?;
+            self.read.insert(source.clone(), content);
+        }
+        Ok(match &self.read[&source] {
+            Content::Absent => Err(Gap::Missing(format!("{source} does not exist"))),
+            content => Ok(content.clone()),
+        })
+    }
+
+    fn admit(&self, source: &Source) -> Result<Found<()>, Error> {
+        let (key, home) = (&source.key, self.cluster_namespace());
+        Ok(match source.kind {
+            Kind::File => Ok(()),
+            _ if !is_name(key.name()) => Err(Gap::Missing(format!("{source} is not a valid name"))),
+            Kind::Secret if self.policy.restrict_secrets && key.namespace() != home => {
+                Err(Gap::Skipped(format!(
+                    "{source} is not read, since Secret access is restricted to the namespace {home:?}"
+                )))
+            }
+            Kind::Token if !self.policy.service_accounts.contains(key) => {
+                let fault = format!("is not allowed: --bound-service-accounts lacks {key}");
+                return Err(Error::unusable(source, fault));
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// One key of a Secret or ConfigMap.
+    pub async fn value(
+        &mut self,
+        kind: &Kind,
+        namespace: &str,
+        name: &str,
+        key: &str,
+    ) -> Result<Found<Secret>, Error> {
+        let content = self.content(kind, namespace, name).await?;
+        Ok(content.and_then(|content| {
+            let missing = || format!("{} has no key {}", kind.named(name), quoted(key));
+            entry(&content, kind, name, key).unwrap_or_else(|| Err(Gap::Missing(missing())))
+        }))
+    }
+
+    /// The value, or else a note of why there is none.
+    pub fn expect<T>(&mut self, found: Found<T>) -> Option<T> {
+        found.map_err(|gap| self.note(gap)).ok()
+    }
+
+    pub fn note(&mut self, gap: Gap) {
+        let (Gap::Missing(gap) | Gap::Skipped(gap)) = gap;
+        if self.gaps.len() < MAX_GAPS && !self.gaps.contains(&gap) {
+            self.gaps.push(gap);
+        }
+    }
+}
+
+/// `None` if the object lacks the key.
+pub(crate) fn entry(
+    content: &Content,
+    kind: &Kind,
+    name: &str,
+    key: &str,
+) -> Option<Found<Secret>> {
+    let Content::Values(values) = content else {
+        return None;
+    };
+    Some(values.get(key)?.clone().ok_or_else(|| {
+        let (key, object) = (quoted(key), kind.named(name));
+        Gap::Missing(format!("the key {key} of {object} is not UTF-8 text"))
+    }))
+}

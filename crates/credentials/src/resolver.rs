@@ -1,0 +1,116 @@
+//! The entry point: from a trigger's references to its credentials.
+
+use k8s_openapi::api::core::v1::PodSpec;
+use kube::core::ApiResource;
+use shoal_api::AuthenticationRef;
+use shoal_cluster::Cluster;
+use shoal_scalers::Credentials;
+
+use crate::{
+    CredentialArgs, Error, Subscription, authentication,
+    environment::Environment,
+    fetch::Fetcher,
+    index::Index,
+    lookup::{Lookup, Policy},
+    store::Store,
+    watches,
+};
+
+/// Whose variables a trigger sees.
+#[derive(Clone, Copy)]
+pub enum Pod<'a> {
+    /// A ScaledObject's target, which is read only if a variable is needed.
+    Workload {
+        resource: &'a ApiResource,
+        name: &'a str,
+    },
+    /// A ScaledJob's pod.
+    Template(&'a PodSpec),
+}
+
+/// What one trigger refers to.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub namespace: &'a str,
+    pub pod: Pod<'a>,
+    /// `envSourceContainerName`.
+    pub container: Option<&'a str>,
+    pub authentication: Option<&'a AuthenticationRef>,
+    /// From [`shoal_scalers::env_names`].
+    pub env_names: &'a [&'a str],
+}
+
+#[derive(Debug, Default)]
+pub struct Resolved {
+    pub credentials: Credentials,
+    /// What was referred to but is not there, such as `Secret "kafka" has no key "password"`.
+    pub gaps: Vec<String>,
+}
+
+pub struct Resolver {
+    cluster: Cluster,
+    policy: Policy,
+    store: Store,
+}
+
+impl Resolver {
+    pub fn new(cluster: Cluster, args: &CredentialArgs) -> Self {
+        let home = args.cluster_object_namespace.as_deref();
+        let home = home.filter(|name| !name.is_empty());
+        let index = Index::new(home.unwrap_or(cluster.namespace()).into());
+        let fetcher = Fetcher {
+            cluster: cluster.clone(),
+            file_root: args.file_root(),
+            token_lifetime: args.bound_service_account_token_expiry,
+        };
+        let policy = Policy {
+            restrict_secrets: args.restrict_secret_access,
+            service_accounts: args.accounts().collect(),
+        };
+        Self {
+            cluster,
+            policy,
+            store: Store::new(index, fetcher),
+        }
+    }
+
+    /// Looks out for changes. Never returns.
+    pub async fn run(&self) {
+        let store = &self.store;
+        let watches = watches::run(&self.cluster, store);
+        tokio::join!(watches, store.reread(), store.sweep());
+    }
+
+    /// Adds all that it reads, or fails to read, to `subscription`.
+    pub async fn resolve(
+        &self,
+        request: Request<'_>,
+        subscription: &mut Subscription,
+    ) -> Result<Resolved, Error> {
+        let reference = request.authentication.filter(|to| !to.name.is_empty());
+        if reference.is_none() && request.env_names.is_empty() {
+            return Ok(Resolved::default());
+        }
+        // Boxed, so that callers' futures stay small.
+        Box::pin(async {
+            let mut lookup = Lookup::new(&self.store, &self.policy, subscription);
+            let mut credentials = match reference {
+                Some(to) => authentication::resolve(&mut lookup, &request, to).await?,
+                None => Credentials::default(),
+            };
+            if !request.env_names.is_empty() {
+                let environment = Environment::of(&mut lookup, &request).await?;
+                let container = environment.container(request.container)?;
+                for &name in request.env_names {
+                    let found = environment.variable(&mut lookup, container, name).await?;
+                    if let Some(value) = lookup.expect(found) {
+                        credentials.env.insert(name.into(), value);
+                    }
+                }
+            }
+            let gaps = lookup.gaps;
+            Ok(Resolved { credentials, gaps })
+        })
+        .await
+    }
+}

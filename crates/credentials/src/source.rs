@@ -1,0 +1,124 @@
+//! The things that credentials are read from.
+
+use std::{
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{api::ObjectMeta, core::ApiResource};
+use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication};
+use shoal_cluster::Key;
+
+use crate::error::quoted;
+
+/// The key holds the namespace, so nothing read for one namespace can answer for another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Source {
+    pub kind: Kind,
+    pub key: Key,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Kind {
+    Secret,
+    ConfigMap,
+    Authentication,
+    ClusterAuthentication,
+    Workload(Arc<WorkloadKind>),
+    /// Named after its service account.
+    Token,
+    /// Named by its path under the root folder.
+    File,
+}
+
+/// An [`ApiResource`] that can be ordered.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct WorkloadKind {
+    group: String,
+    version: String,
+    api_version: String,
+    kind: String,
+    plural: String,
+}
+
+/// As much as metadata can tell about whether an object has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Version {
+    Absent,
+    Present(u64),
+}
+
+impl Kind {
+    pub fn workload(resource: &ApiResource) -> Self {
+        Self::Workload(Arc::new(WorkloadKind {
+            group: resource.group.clone(),
+            version: resource.version.clone(),
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.clone(),
+            plural: resource.plural.clone(),
+        }))
+    }
+
+    /// `None` for what the API server does not store.
+    pub fn resource(&self) -> Option<ApiResource> {
+        Some(match self {
+            Self::Secret => ApiResource::erase::<Secret>(&()),
+            Self::ConfigMap => ApiResource::erase::<ConfigMap>(&()),
+            Self::Authentication => ApiResource::erase::<TriggerAuthentication>(&()),
+            Self::ClusterAuthentication => ApiResource::erase::<ClusterTriggerAuthentication>(&()),
+            Self::Workload(workload) => ApiResource {
+                group: workload.group.clone(),
+                version: workload.version.clone(),
+                api_version: workload.api_version.clone(),
+                kind: workload.kind.clone(),
+                plural: workload.plural.clone(),
+            },
+            Self::Token | Self::File => return None,
+        })
+    }
+
+    /// A write to status leaves the generation alone. Secrets and ConfigMaps never advance theirs.
+    pub fn version(&self, metadata: &ObjectMeta) -> Version {
+        let has_spec = !matches!(self, Self::Secret | Self::ConfigMap);
+        Version::Present(match metadata.generation {
+            Some(generation) if has_spec => digest((&metadata.uid, generation)),
+            _ => digest(&metadata.resource_version),
+        })
+    }
+
+    /// How messages name an object of this kind.
+    pub fn named(&self, name: &str) -> String {
+        let kind = match self {
+            Self::Secret => "Secret",
+            Self::ConfigMap => "ConfigMap",
+            Self::Authentication => "TriggerAuthentication",
+            Self::ClusterAuthentication => "ClusterTriggerAuthentication",
+            Self::Workload(workload) => &workload.kind,
+            Self::Token => "ServiceAccount",
+            Self::File => "file",
+        };
+        format!("{kind} {}", quoted(name))
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kind.named(self.key.name()))
+    }
+}
+
+/// Whether an object could have this name. kube puts names into URLs unescaped, so anything else
+/// could lead out of the namespace.
+pub(crate) fn is_name(text: &str) -> bool {
+    text.len() <= 253
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+}
+
+pub(crate) fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

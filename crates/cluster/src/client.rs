@@ -1,6 +1,11 @@
 //! The connection to the API server.
 
-use std::{fmt::Debug, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fmt::Debug,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures::{StreamExt, stream::BoxStream};
@@ -17,6 +22,14 @@ use crate::{Change, Error, Priority, throttle::Throttle, watch::watch_all};
 
 /// How long any one call may take, once it has been admitted.
 pub const CALL_LIMIT: Duration = Duration::from_secs(10);
+
+static CALLS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    metrics::counters(
+        "shoal_api_calls_total",
+        "Calls to the API server, apart from Leases, the table and watches.",
+        &["priority", "code"],
+    )
+});
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Kubernetes")]
@@ -54,7 +67,12 @@ impl ClusterArgs {
         };
         // A retry could land after the fence that allowed the first attempt has closed.
         config.default_retry = false;
-        let client = Client::try_from(config);
+        let client = Client::try_from(config).context("cannot use the kubeconfig")?;
+        Ok(self.with_client(client))
+    }
+
+    /// Like [`connect`](Self::connect), with a client that is already made.
+    pub fn with_client(&self, client: Client) -> Cluster {
         let watched = self.watch_namespace.iter().map(|name| name.trim());
         let mut watched: Vec<_> = watched
             .filter(|n| !n.is_empty())
@@ -62,17 +80,13 @@ impl ClusterArgs {
             .collect();
         watched.sort();
         watched.dedup();
-        Ok(Cluster(Arc::new(Inner {
-            client: client.context("cannot use the kubeconfig")?,
+        Cluster(Arc::new(Inner {
+            client,
             namespace: self.namespace.clone(),
             watched,
             throttle: Throttle::new(self.kube_api_qps, self.kube_api_burst),
-            calls: metrics::counters(
-                "shoal_api_calls_total",
-                "Calls to the API server, apart from Leases, the table and watches.",
-                &["priority", "code"],
-            ),
-        })))
+            calls: CALLS.clone(),
+        }))
     }
 }
 

@@ -4,9 +4,11 @@
 //! share. Nothing outlives the process that started it, however that process ends.
 
 mod authority;
+pub mod cluster;
 pub mod control_plane;
 mod counting_backend;
 mod http;
+mod metrics;
 mod prometheus;
 mod sandbox;
 pub mod tools;
@@ -14,8 +16,10 @@ pub mod wait;
 pub mod workload;
 
 pub use authority::{Authority, Identity};
+pub use cluster::Cluster;
 pub use control_plane::ControlPlane;
 pub use counting_backend::CountingBackend;
 pub use http::LoopbackServer;
+pub use metrics::{Metrics, Sample};
 pub use prometheus::Prometheus;
 pub use sandbox::{Death, Process, Sandbox, Signal};

@@ -39,25 +39,36 @@ impl Tool {
         Self { program, packages }
     }
 
+    /// Where the program is, if it is on `PATH` or in the cache.
+    pub fn installed(&self) -> Option<PathBuf> {
+        find_on_path(self.program).or_else(|| {
+            let prefix = self.prefix(&tools_dir().ok()?);
+            let complete = prefix.join(COMPLETE).exists();
+            complete.then(|| prefix.join("bin").join(self.program))
+        })
+    }
+
     /// Where the program is, after installing it if need be.
     pub async fn path(&self) -> Result<PathBuf> {
-        if let Some(path) = find_on_path(self.program) {
+        if let Some(path) = self.installed() {
             return Ok(path);
         }
-        let tools = cache_dir()?.join("tools");
-        // Named after the pins, so that a new version or tool never disturbs one in use.
-        let prefix = tools.join(self.packages.join("+").replace('=', "-"));
-        if !prefix.join(COMPLETE).exists() {
-            self.install(&tools, &prefix).await.with_context(|| {
-                format!("cannot install {} into {}", self.program, prefix.display())
-            })?;
-        }
+        let tools = tools_dir()?;
+        let prefix = self.prefix(&tools);
+        self.install(&tools, &prefix).await.with_context(|| {
+            format!("cannot install {} into {}", self.program, prefix.display())
+        })?;
         Ok(prefix.join("bin").join(self.program))
     }
 
     /// A command that runs the program, after installing it if need be.
     pub async fn command(&self) -> Result<Command> {
         Ok(Command::new(self.path().await?))
+    }
+
+    /// Named after the pins, so that a new version or tool never disturbs one in use.
+    fn prefix(&self, tools: &Path) -> PathBuf {
+        tools.join(self.packages.join("+").replace('=', "-"))
     }
 
     async fn install(&self, tools: &Path, prefix: &Path) -> Result<()> {
@@ -111,6 +122,10 @@ pub fn cache_dir() -> Result<PathBuf> {
         .or_else(|| Some(env::home_dir()?.join(".cache/shoal")))
         .context("there is no home folder to keep tools in; set SHOAL_CACHE_DIR")?;
     Ok(std::path::absolute(cache)?)
+}
+
+fn tools_dir() -> Result<PathBuf> {
+    Ok(cache_dir()?.join("tools"))
 }
 
 fn find_on_path(program: &str) -> Option<PathBuf> {

@@ -91,6 +91,11 @@ impl Sandbox {
         fs::write(self.dir().join(READY), "").context("cannot write the ready file")
     }
 
+    /// Removes the file `ready`, if it is there.
+    pub fn unmark_ready(&self) {
+        let _ = fs::remove_file(self.dir().join(READY));
+    }
+
     /// A free loopback address, which no other sandbox on this machine gets while this one lives.
     pub fn free_address(&self) -> Result<SocketAddr> {
         let port = Port::reserve()?;

@@ -1,0 +1,49 @@
+//! Runs Shoal on a local control plane: to try it, to show it and to measure it.
+
+mod demo;
+mod handover;
+mod interrupt;
+mod narrator;
+mod up;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::interrupt::Interrupt;
+
+/// Runs Shoal on a real Kubernetes control plane on this machine.
+///
+/// It uses the Shoal binaries beside its own. etcd, Kubernetes and Prometheus come from PATH, or
+/// are installed from conda-forge into $SHOAL_CACHE_DIR (by default ~/.cache/shoal).
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Show a workload wake, scale out, survive the loss of its shard and return to zero
+    Demo(demo::Args),
+    /// Start a cluster, and keep it running until Ctrl-C or SIGTERM
+    Up(up::Args),
+    /// Measure how long objects go unpolled when a shard is killed or stopped
+    Handover(handover::Args),
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Command::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    let mut interrupt = Interrupt::listen()?;
+    match command {
+        Command::Demo(args) => interrupt.cancels(demo::run(args)).await,
+        Command::Up(args) => up::run(args, interrupt).await,
+        Command::Handover(args) => interrupt.cancels(handover::run(args)).await,
+    }
+}

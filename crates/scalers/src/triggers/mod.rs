@@ -1,6 +1,8 @@
 //! The registry of trigger types.
 
 mod cron;
+mod external;
+mod kubernetes;
 mod prometheus;
 mod resource;
 
@@ -10,6 +12,9 @@ use crate::kind::Kind;
 pub(crate) static KINDS: &[Kind] = &[
     resource::CPU,
     cron::KIND,
+    external::POLLED,
+    external::PUSHED,
+    kubernetes::workload::KIND,
     resource::MEMORY,
     prometheus::KIND,
 ];

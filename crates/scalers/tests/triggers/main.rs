@@ -4,12 +4,16 @@
 #![allow(clippy::unwrap_used)]
 
 mod authority;
+mod cluster;
 mod server;
 mod spec;
 
 mod auth;
 mod cron;
+mod external;
+mod external_push;
 mod faults;
+mod kubernetes_workload;
 mod prometheus;
 mod registry;
 mod resource;

@@ -25,6 +25,7 @@ pub struct Spec {
     kind: &'static str,
     metadata: BTreeMap<String, String>,
     metric_type: Option<&'static str>,
+    namespace: Option<&'static str>,
     pub credentials: Credentials,
 }
 
@@ -59,6 +60,11 @@ impl Spec {
         self
     }
 
+    pub fn namespace(mut self, namespace: &'static str) -> Self {
+        self.namespace = Some(namespace);
+        self
+    }
+
     pub fn check(&self) -> Vec<String> {
         let has_auth_ref = !self.credentials.auth.is_empty();
         shoal_scalers::check(self.kind, &self.metadata, self.metric_type, has_auth_ref)
@@ -74,7 +80,7 @@ impl Spec {
             metadata: &self.metadata,
             metric_type: self.metric_type,
             credentials: &self.credentials,
-            namespace: "shop",
+            namespace: self.namespace.unwrap_or("shop"),
             owner: "worker",
         };
         shoal_scalers::build(&trigger, backends)

@@ -1,0 +1,8 @@
+//! The resolver against one real control plane. Each test has a namespace and a resolver of its own.
+
+mod access;
+mod authentication;
+mod changes;
+mod environment;
+mod fixture;
+mod line;

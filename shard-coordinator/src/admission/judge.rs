@@ -1,0 +1,230 @@
+//! Gathers what the rules need to know, and applies them.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::{
+    apps::v1::{Deployment, StatefulSet},
+    autoscaling::v2::HorizontalPodAutoscaler,
+    core::v1::{Container, LimitRange},
+};
+use kube::api::ListParams;
+use shoal_api::{ScaledObject, ScaledObjectSpec};
+use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority, Unparsed};
+use shoal_scaling::rules::is_resource;
+use tokio::time::timeout_at;
+
+use super::{
+    counts::Counts,
+    review::{Proposal, transfers},
+    rules::{
+        authentication,
+        conflicts::{self, Candidate, Rival},
+        event_source, requests, scaled,
+    },
+    verdict::{Refusal, Verdict},
+};
+use crate::index::{
+    Census, Index,
+    claim::{self, Workload},
+};
+
+/// For all the reads of one review, well within the 10 s that the API server waits.
+const READ_LIMIT: Duration = Duration::from_secs(3);
+/// How many rivals one review looks up, before it takes the index's word.
+const MAX_RIVALS_READ: usize = 4;
+
+/// The kinds that have the same rules.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    ScaledObject,
+    ScaledJob,
+    Authentication,
+    EventSource,
+}
+
+pub struct Judge {
+    cluster: Cluster,
+    index: Arc<Index>,
+    counts: Counts,
+}
+
+impl Judge {
+    pub fn new(cluster: Cluster, index: Arc<Index>) -> Self {
+        Self {
+            cluster,
+            index,
+            counts: Counts::register(),
+        }
+    }
+
+    pub async fn judge(&self, kind: Kind, proposal: &Proposal<'_>) -> Verdict {
+        let key = Key::of(&proposal.object.metadata);
+        let verdict = match kind {
+            Kind::ScaledObject => {
+                self.counts.validation(key.namespace(), proposal.action);
+                self.scaled_object(&key, proposal).await
+            }
+            Kind::ScaledJob => scaled::job(key.name(), &proposal.spec()?),
+            Kind::Authentication => {
+                authentication::check(&proposal.spec()?)?;
+                Ok(Vec::new())
+            }
+            Kind::EventSource => {
+                event_source::check(&proposal.spec()?)?;
+                Ok(Vec::new())
+            }
+        };
+        verdict.inspect_err(|&Refusal { reason, .. }| {
+            self.counts.error(key.namespace(), proposal.action, reason);
+            tracing::debug!(object = %key, reason, "refused");
+        })
+    }
+
+    async fn scaled_object(&self, key: &Key, proposal: &Proposal<'_>) -> Verdict {
+        let spec = &proposal.spec()?;
+        let own = scaled::object(key.name(), spec)?;
+        let reader = Reader {
+            cluster: &self.cluster,
+            namespace: key.namespace(),
+            deadline: Instant::now() + READ_LIMIT,
+        };
+        // In a dry run, the workload that is applied alongside does not exist.
+        let workload = match proposal.dry_run {
+            true => Vec::new(),
+            false => check_workload(&reader, spec).await?,
+        };
+        let candidate = Candidate {
+            key,
+            spec,
+            transfers: transfers(&proposal.object.metadata),
+        };
+        let rivals = self.claim(&reader, &candidate, proposal).await?;
+        Ok([workload, rivals, own].concat())
+    }
+
+    /// Looks for rivals and reserves under one lock, so that of two at once only one gets in. It
+    /// must be the last check, or a refused object would hold a reservation.
+    async fn claim(
+        &self,
+        reader: &Reader<'_>,
+        candidate: &Candidate<'_>,
+        proposal: &Proposal<'_>,
+    ) -> Verdict {
+        let claims = claim::of_scaled(proposal.object);
+        let unknown = self.index.knows_rivals().err();
+        let mut cleared = Vec::new();
+        loop {
+            let (rival, refusal) = {
+                let (mut census, now) = (self.index.census(), Instant::now());
+                census.admitted.expire(now);
+                let Some(conflict) = conflicts::find(candidate, &census, &cleared) else {
+                    if !proposal.dry_run {
+                        census.reserve(candidate.key, claims, now);
+                    }
+                    break;
+                };
+                conflict
+            };
+            // The watch may not yet have shown that the rival was deleted or changed.
+            let has_left = |alone| conflicts::find(candidate, &alone, &[]).is_none();
+            if cleared.len() == MAX_RIVALS_READ || !reader.rival(&rival).await.is_some_and(has_left)
+            {
+                return Err(refusal);
+            }
+            cleared.push(rival);
+        }
+        let warning = |why| format!("spec.scaleTargetRef: conflicts may go unseen, as Shoal {why}");
+        Ok(unknown.map(warning).into_iter().collect())
+    }
+}
+
+async fn check_workload(reader: &Reader<'_>, spec: &ScaledObjectSpec) -> Verdict {
+    let workload @ Workload { group, kind, name } = Workload::of(&spec.scale_target_ref);
+    let has_pod_template = group == "apps" && matches!(kind, "Deployment" | "StatefulSet");
+    if !has_pod_template || !spec.triggers.iter().any(is_resource) {
+        return Ok(Vec::new());
+    }
+    requests::check_can_wake(spec)?;
+    let unchecked = |what, error| {
+        let cause = format!("cannot read the {what}: {error}");
+        Ok(vec![format!(
+            "cpu and memory requests were not checked: {cause}"
+        )])
+    };
+    let containers = match reader.containers(workload).await {
+        Ok(Some(containers)) => containers,
+        Ok(None) => {
+            let cause = format!("the {kind} {name:?} must exist before a cpu or memory trigger");
+            return Err(Refusal::new(
+                "missing-workload",
+                "spec.scaleTargetRef",
+                cause,
+            ));
+        }
+        Err(error) => return unchecked(kind, error),
+    };
+    if requests::check(&spec.triggers, &containers, &[]).is_err() {
+        match reader.limit_ranges().await {
+            Ok(ranges) => requests::check(&spec.triggers, &containers, &ranges)?,
+            Err(error) => return unchecked("LimitRanges", error),
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// The reads of one review, which share a deadline.
+struct Reader<'a> {
+    cluster: &'a Cluster,
+    namespace: &'a str,
+    deadline: Instant,
+}
+
+impl Reader<'_> {
+    async fn containers(&self, workload: Workload<'_>) -> Result<Option<Vec<Container>>, Error> {
+        let pod = if workload.kind == "StatefulSet" {
+            let api = self.cluster.api::<StatefulSet>(self.namespace);
+            let found = self.call(api.get(workload.name)).await.or_missing()?;
+            found.and_then(|set| set.spec?.template.spec)
+        } else {
+            let api = self.cluster.api::<Deployment>(self.namespace);
+            let found = self.call(api.get(workload.name)).await.or_missing()?;
+            found.and_then(|deployment| deployment.spec?.template.spec)
+        };
+        Ok(pod.map(|pod| pod.containers))
+    }
+
+    async fn limit_ranges(&self) -> Result<Vec<LimitRange>, Error> {
+        let api = self.cluster.api::<LimitRange>(self.namespace);
+        Ok(self.call(api.list(&ListParams::default())).await?.items)
+    }
+
+    /// A census of this rival alone, as it is stored now. `None` if that cannot be told.
+    async fn rival(&self, rival: &Rival) -> Option<Census> {
+        let mut census = Census::default();
+        match rival {
+            Rival::Admitted(_) => return None,
+            Rival::Stored(key) => {
+                let api = self.cluster.api::<Unparsed<ScaledObject>>(self.namespace);
+                let found = self.call(api.get(key.name())).await.or_missing().ok()?;
+                census.store(key, found.iter().flat_map(claim::of_scaled).collect());
+            }
+            Rival::Hpa(key) => {
+                let api = self.cluster.api::<HorizontalPodAutoscaler>(self.namespace);
+                let found = self.call(api.get(key.name())).await.or_missing().ok()?;
+                let claims = found.iter().flat_map(claim::of_hpa).collect();
+                census.hpas.set(key, claims);
+            }
+        }
+        Some(census)
+    }
+
+    /// Someone is waiting for the answer, so these reads go ahead of labels and status.
+    async fn call<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        let call = self.cluster.call(Priority::Scaling, request);
+        let answer = timeout_at(self.deadline.into(), call).await;
+        answer.map_err(|_| Error::Timeout)?
+    }
+}

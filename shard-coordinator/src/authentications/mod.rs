@@ -1,0 +1,223 @@
+//! The status and events of TriggerAuthentications and ClusterTriggerAuthentications.
+//!
+//! Every replica follows them and only the leader writes, so a new leader knows what is old news.
+
+mod known;
+mod status;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use futures::{Stream, StreamExt, stream};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
+    runtime::watcher::Config,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication, labels::FINALIZER};
+use shoal_cluster::{
+    Change, Cluster, Error, Key, OrMissing, Priority, Unparsed,
+    events::{Notice, Recorder},
+    watch,
+};
+use shoal_service::Agenda;
+use tokio::time::Instant;
+
+use self::{
+    known::{Happening, Known, claim},
+    status::Users,
+};
+use crate::index::{Claim, Index};
+
+/// A change waits this long, so that those that follow it share its write.
+const DEBOUNCE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_secs(5);
+const RETRY_REFUSED: Duration = Duration::from_secs(60);
+
+pub struct Authentications {
+    cluster: Cluster,
+    index: Arc<Index>,
+    recorder: Recorder,
+    known: Mutex<HashMap<Claim, Known>>,
+    /// What the leader has yet to look at. Alive only while this replica leads.
+    term: Mutex<Weak<Agenda<Claim>>>,
+    /// How many of the two kinds have been neither listed nor refused.
+    loading: AtomicUsize,
+}
+
+impl Authentications {
+    pub fn new(cluster: Cluster, index: Arc<Index>, recorder: Recorder) -> Self {
+        Self {
+            cluster,
+            index,
+            recorder,
+            known: Mutex::default(),
+            term: Mutex::default(),
+            loading: AtomicUsize::new(2),
+        }
+    }
+
+    /// A refused watch does not count against it: an installation that is confined to some
+    /// namespaces may not see ClusterTriggerAuthentications.
+    pub fn health(&self) -> Result<(), String> {
+        match self.loading.load(SeqCst) {
+            0 => self.index.knows_users(),
+            _ => Err("has not listed the TriggerAuthentications yet".into()),
+        }
+    }
+
+    /// Has the leader look at an authentication soon. Any other claim is ignored.
+    pub fn touch(&self, claim: Claim) {
+        if let Some(agenda) = self.agenda()
+            && self.known.lock().contains_key(&claim)
+        {
+            agenda.add(claim, Instant::now() + DEBOUNCE);
+        }
+    }
+
+    pub async fn follow(&self) {
+        let namespaced = self.cluster.watch(Config::default());
+        let cluster_wide = watch(Api::all(self.cluster.client()), Config::default()).boxed();
+        tokio::join!(
+            self.follow_kind::<TriggerAuthentication>(namespaced, false),
+            self.follow_kind::<ClusterTriggerAuthentication>(cluster_wide, true),
+        );
+    }
+
+    async fn follow_kind<K: Resource>(
+        &self,
+        mut changes: impl Stream<Item = Change<Unparsed<K>>> + Unpin,
+        cluster_wide: bool,
+    ) {
+        // What the first list holds was there before this process, and is no news.
+        let mut listed = false;
+        let mut loading = true;
+        while let Some(change) = changes.next().await {
+            let mut news = Vec::new();
+            let was_listed = listed;
+            let is_blind = matches!(change, Change::Blind);
+            match change {
+                Change::Applied(object) => {
+                    let now = Known::of(&object);
+                    let earlier = self.known.lock().insert(claim(&now.key), now.clone());
+                    news = now.news_since(earlier.as_ref());
+                    self.touch(claim(&now.key));
+                }
+                Change::Deleted(object) => {
+                    let gone = self.known.lock().remove(&claim(&Key::of(&object.metadata)));
+                    news.extend(gone.map(|gone| gone.notice(Happening::Deleted)));
+                }
+                Change::Listed(listing) => {
+                    let mut known = self.known.lock();
+                    let gone = known.extract_if(|_, known| {
+                        known.is_cluster_wide() == cluster_wide && listing.lacks(&known.key)
+                    });
+                    news.extend(gone.map(|(_, gone)| gone.notice(Happening::Deleted)));
+                    listed |= listing.complete;
+                }
+                Change::Blind => {}
+            }
+            if was_listed {
+                self.announce(news);
+            }
+            if (listed || is_blind) && std::mem::take(&mut loading) {
+                self.loading.fetch_sub(1, SeqCst);
+            }
+        }
+    }
+
+    fn agenda(&self) -> Option<Arc<Agenda<Claim>>> {
+        self.term.lock().upgrade()
+    }
+
+    fn announce(&self, news: Vec<Notice>) {
+        if self.agenda().is_some() {
+            news.into_iter().for_each(|n| self.recorder.record(n));
+        }
+    }
+
+    /// The leader's work, for one term.
+    pub async fn lead(&self) {
+        let agenda = Arc::new(Agenda::default());
+        *self.term.lock() = Arc::downgrade(&agenda);
+        for claim in self.known.lock().keys() {
+            agenda.add(*claim, Instant::now());
+        }
+        let attend = async |claim| {
+            let known = self.known.lock().get(&claim).cloned();
+            if let Some(known) = known
+                && let Err(error) = self.settle(&known).await.or_missing()
+            {
+                if !error.is_conflict() {
+                    tracing::warn!(object = %known.key, %error, "cannot update an authentication");
+                }
+                let pause = if error.is_lasting() {
+                    RETRY_REFUSED
+                } else {
+                    RETRY
+                };
+                agenda.add(claim, Instant::now() + pause);
+            }
+            agenda.done(claim);
+        };
+        let due = stream::repeat(()).then(|()| agenda.next());
+        due.for_each_concurrent(4, attend).await;
+    }
+
+    async fn settle(&self, known: &Known) -> Result<(), Error> {
+        let (api, name) = (self.api(known), known.key.name());
+        let params = PatchParams::default();
+        if known.has_kedas_finalizer {
+            let stored = self
+                .cluster
+                .call(Priority::Upkeep, api.get_metadata(name))
+                .await?;
+            let kept: Vec<_> = stored
+                .finalizers()
+                .iter()
+                .filter(|f| *f != FINALIZER)
+                .collect();
+            // With the version, a finalizer that someone adds meanwhile is not lost.
+            let metadata =
+                json!({"finalizers": kept, "resourceVersion": stored.resource_version()});
+            let patch = Patch::Merge(json!({"metadata": metadata}));
+            self.cluster
+                .call(Priority::Upkeep, api.patch_metadata(name, &params, &patch))
+                .await?;
+        }
+        if self.index.knows_users().is_err() {
+            // Half an index would give a wrong list.
+            self.touch(claim(&known.key));
+            return Ok(());
+        }
+        let users = Users::of(claim(&known.key), &self.index.census());
+        if users.digest() != known.users {
+            let patch = Patch::Merge(json!({"status": users}));
+            self.cluster
+                .call(Priority::Upkeep, api.patch_status(name, &params, &patch))
+                .await?;
+        }
+        Ok(())
+    }
+
+    fn api(&self, known: &Known) -> Api<DynamicObject> {
+        let client = self.cluster.client();
+        if known.is_cluster_wide() {
+            Api::all_with(
+                client,
+                &ApiResource::erase::<ClusterTriggerAuthentication>(&()),
+            )
+        } else {
+            let resource = ApiResource::erase::<TriggerAuthentication>(&());
+            Api::namespaced_with(client, known.key.namespace(), &resource)
+        }
+    }
+}

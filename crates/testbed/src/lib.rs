@@ -14,6 +14,7 @@ mod prometheus;
 mod sandbox;
 pub mod tools;
 pub mod wait;
+pub mod webhook;
 pub mod workload;
 
 pub use authority::{Authority, Identity};

@@ -1,0 +1,10 @@
+//! The coordinator against a real control plane, which all the tests share.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic too")]
+
+mod authentications;
+mod bed;
+mod conflicts;
+mod rules;
+mod serving;
+mod user;

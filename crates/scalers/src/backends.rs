@@ -1,6 +1,6 @@
 //! What all the scalers of one process share: settings, trusted roots and clients.
 
-use std::{hash::Hash, sync::Arc, time::Duration};
+use std::{hash::Hash, path::PathBuf, sync::Arc, time::Duration};
 
 use rustls::{ClientConfig, pki_types::CertificateDer};
 
@@ -27,6 +27,15 @@ pub struct Settings {
     /// Requests in flight for one address and set of credentials. Further ones wait their turn.
     pub max_requests_per_backend: usize,
     pub max_reply_bytes: usize,
+    /// Cloud Monitoring's address, and so the only place where Google access tokens are sent.
+    pub gcp_monitoring_url: String,
+    /// The `host` or `host:port` of Google's metadata server, which gives the workload identity.
+    pub gcp_metadata_host: String,
+    /// The workload identity's project, in place of the one that the metadata server names.
+    pub gcp_project: Option<String>,
+    /// The absolute path of the folder that `credentialsFromEnvFile` may read from. Every namespace
+    /// can use every key in it.
+    pub gcp_credentials_dir: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -40,6 +49,10 @@ impl Default for Settings {
             idle_timeout: Duration::from_secs(90),
             max_requests_per_backend: 64,
             max_reply_bytes: 4 << 20,
+            gcp_monitoring_url: "https://monitoring.googleapis.com".into(),
+            gcp_metadata_host: "metadata.google.internal".into(),
+            gcp_project: None,
+            gcp_credentials_dir: None,
         }
     }
 }

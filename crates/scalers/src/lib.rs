@@ -12,6 +12,7 @@ mod cloud;
 mod credentials;
 mod error;
 pub mod flights;
+mod gcp;
 mod guard;
 pub mod http;
 pub mod kind;

@@ -29,7 +29,7 @@ pub struct Built {
     pub warnings: Vec<String>,
 }
 
-/// Builds a trigger. This does no I/O, so it succeeds while the backend is down.
+/// Builds a trigger. This calls no backend, so it succeeds while the backend is down.
 pub fn build(trigger: &Trigger, backends: &Backends) -> Result<Built, ConfigError> {
     let kind = find(trigger.kind).ok_or_else(|| unsupported(trigger.kind))?;
     let auth = trigger.credentials.auth_parameters();
@@ -92,14 +92,20 @@ pub fn env_names<'a>(kind: &str, metadata: &'a BTreeMap<String, String>) -> Vec<
         return Vec::new();
     };
     let is_read = |key: &str| {
-        kind.open_ended
-            || (kind.declared)()
+        let is_declared = || {
+            (kind.declared)()
                 .iter()
                 .any(|one| one.key.reads_metadata(key))
+        };
+        if key.ends_with("FromEnv") {
+            kind.open_ended || is_declared()
+        } else {
+            key.ends_with("FromEnvFile") && is_declared()
+        }
     };
     let mut names: Vec<_> = metadata
         .iter()
-        .filter(|(key, _)| key.ends_with("FromEnv") && is_read(key))
+        .filter(|(key, _)| is_read(key))
         .map(|(_, name)| name.trim())
         .filter(|name| !name.is_empty())
         .collect();

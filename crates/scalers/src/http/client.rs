@@ -72,6 +72,8 @@ pub struct Request {
     pub url: Url,
     pub headers: Headers,
     pub body: Bytes,
+    /// Takes the place of the endpoint's origin for this request.
+    replica: Option<Url>,
 }
 
 impl Request {
@@ -81,6 +83,7 @@ impl Request {
             url,
             headers: Headers::default(),
             body: Bytes::new(),
+            replica: None,
         }
     }
 }
@@ -144,6 +147,18 @@ impl Client {
         self.flights.share(url, call).await
     }
 
+    /// Like [`get`](Self::get), from one of the pods behind the client's server. The pod is given the
+    /// server's credentials.
+    pub async fn get_from_replica(&self, url: &Url) -> Result<Reply, ReadError> {
+        let call = || {
+            self.send(Request {
+                replica: Some(url.clone()),
+                ..Request::new(Method::GET, url.clone())
+            })
+        };
+        self.flights.share(url, call).await
+    }
+
     /// Sends a request of its own. Any status is a [`Reply`]; see [`Reply::success`].
     pub async fn send(&self, request: Request) -> Result<Reply, ReadError> {
         let token = match &self.tokens {
@@ -195,7 +210,8 @@ impl Client {
 
     /// Credentials go to the endpoint's own origin, or to HTTPS on the same host, and nowhere else.
     fn check_destination(&self, request: &Request) -> Result<(), ReadError> {
-        let (from, to) = (&self.endpoint.origin, &request.url);
+        let from = request.replica.as_ref().unwrap_or(&self.endpoint.origin);
+        let to = &request.url;
         let same_origin = from.scheme() == to.scheme() && from.port() == to.port();
         let upgrade = from.scheme() == "http" && to.scheme() == "https" && to.port().is_none();
         let anonymous =

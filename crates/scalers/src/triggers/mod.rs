@@ -1,8 +1,11 @@
 //! The registry of trigger types.
 
 mod cron;
+mod document;
 mod external;
+mod gcp_pubsub;
 mod kubernetes;
+mod metrics_api;
 mod prometheus;
 mod resource;
 
@@ -14,7 +17,10 @@ pub(crate) static KINDS: &[Kind] = &[
     cron::KIND,
     external::POLLED,
     external::PUSHED,
+    gcp_pubsub::KIND,
+    kubernetes::resource::KIND,
     kubernetes::workload::KIND,
     resource::MEMORY,
+    metrics_api::KIND,
     prometheus::KIND,
 ];

@@ -91,7 +91,7 @@ impl Definition for Config {
 }
 
 /// The amount that a Kubernetes quantity stands for.
-fn quantity(text: &str) -> Option<f64> {
+pub(super) fn quantity(text: &str) -> Option<f64> {
     let end = text
         .find(|c: char| c.is_ascii_alphabetic())
         .unwrap_or(text.len());

@@ -10,10 +10,15 @@ mod spec;
 
 mod auth;
 mod cron;
+mod examples;
 mod external;
 mod external_push;
 mod faults;
+mod gcp_identity;
+mod gcp_pubsub;
+mod kubernetes_resource;
 mod kubernetes_workload;
+mod metrics_api;
 mod prometheus;
 mod registry;
 mod resource;

@@ -74,7 +74,7 @@ impl Spec {
         shoal_scalers::env_names(self.kind, &self.metadata)
     }
 
-    fn build_on(&self, backends: &Backends) -> Result<Built, ConfigError> {
+    pub fn build_on(&self, backends: &Backends) -> Result<Built, ConfigError> {
         let trigger = Trigger {
             kind: self.kind,
             metadata: &self.metadata,

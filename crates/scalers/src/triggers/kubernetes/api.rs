@@ -68,6 +68,15 @@ struct Api {
 }
 
 impl Query {
+    pub fn object(context: &Context, plural: &str, name: &Name) -> Result<Self, ConfigError> {
+        Self::new(
+            context,
+            &format!("{plural}/{name}"),
+            &[],
+            "application/json",
+        )
+    }
+
     /// A list as `kubectl get` prints it: a row of a few cells for each object, which is far
     /// smaller than even its metadata.
     pub fn table(

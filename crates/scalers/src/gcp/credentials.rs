@@ -1,0 +1,106 @@
+//! Finds the Google identity that a trigger asks for.
+
+use std::{
+    fs,
+    path::{Component, Path},
+};
+
+use crate::{ConfigError, Secret, cloud, error::quoted, kind::Context, parameters};
+
+/// A key is under 3 KiB.
+const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
+
+parameters! {
+    pub(crate) struct GoogleAuth {
+        /// A service-account key, as JSON. Pod identity `gcp` comes before it, and uses the
+        /// operator's own workload identity, from the metadata server. Federation from outside
+        /// Google Cloud (`external_account`) is not available.
+        key: Option<Secret> = auth("GoogleApplicationCredentials"),
+        /// The key, if none of the above is set.
+        credentials: Option<Secret> = key("credentials").from(&[Env, Metadata]),
+        /// Failing those, a container variable that holds the path of a key file. The file is read in
+        /// the operator's pod when the trigger is built, and only from the folder that the administrator has allowed. Any
+        /// namespace can use any key in that folder.
+        file_variable: Option<String> = key("credentialsFromEnvFile"),
+    }
+}
+
+/// Triggers with equal identities share their tokens.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Identity {
+    /// The operator's own, from the metadata server.
+    Workload,
+    /// A service-account key, as JSON.
+    Key(Secret),
+}
+
+impl GoogleAuth {
+    pub fn identity(self, context: &Context) -> Result<Identity, ConfigError> {
+        let credentials = context.trigger.credentials;
+        let pod_identity = credentials.pod_identity.as_ref();
+        if pod_identity.is_some_and(|identity| identity.provider == "gcp") {
+            return Ok(Identity::Workload);
+        }
+        if let Some(key) = self.key.or(self.credentials) {
+            return Ok(Identity::Key(key));
+        }
+        if let Some(variable) = self.file_variable {
+            let path = credentials.env.get(&variable);
+            let folder = context.backends.settings().gcp_credentials_dir.as_deref();
+            return key_file(path, folder).map(Identity::Key).map_err(|why| {
+                let variable = quoted(&variable);
+                ConfigError::new(format!(
+                    "`credentialsFromEnvFile` names the variable {variable}, {why}"
+                ))
+            });
+        }
+        cloud::refuse_pod_identity(credentials)?;
+        Err(ConfigError::new(
+            match context.trigger.metadata.get("credentialsFromEnv") {
+                Some(variable) if !variable.trim().is_empty() => format!(
+                    "`credentialsFromEnv` names the variable {}, which is empty or not set in the container",
+                    quoted(variable)
+                ),
+                _ => "Google credentials are missing: set `credentialsFromEnv`, or \
+                  `GoogleApplicationCredentials` or pod identity `gcp` in a TriggerAuthentication"
+                    .into(),
+            },
+        ))
+    }
+}
+
+/// The error never quotes the path: the variable may hold the key itself by mistake.
+fn key_file(path: Option<&Secret>, folder: Option<&Path>) -> Result<Secret, String> {
+    let folder = folder.ok_or(
+        "but the administrator has allowed no folder for key files: use `credentialsFromEnv` or a \
+         TriggerAuthentication",
+    )?;
+    let path = path
+        .map(|path| path.expose().trim())
+        .filter(|path| !path.is_empty())
+        .map(Path::new)
+        .ok_or("which is empty or not set in the container")?;
+    let outside = || {
+        format!(
+            "whose path is not under {}, the folder that the administrator has allowed",
+            folder.display()
+        )
+    };
+    let unreadable = |error| format!("whose file cannot be read in the operator's pod: {error}");
+
+    // Judged by its text first, so that no error tells which files exist elsewhere.
+    if !path.starts_with(folder) || path.components().any(|part| part == Component::ParentDir) {
+        return Err(outside());
+    }
+    // A mounted Secret is made of links, which may be followed within the folder.
+    let path = path.canonicalize().map_err(unreadable)?;
+    if !path.starts_with(folder.canonicalize().map_err(unreadable)?) {
+        return Err(outside());
+    }
+    let file = path.metadata().map_err(unreadable)?;
+    if !file.is_file() || file.len() > MAX_KEY_FILE_BYTES {
+        let limit = MAX_KEY_FILE_BYTES >> 10;
+        return Err(format!("whose path is not a file of at most {limit} KiB"));
+    }
+    Ok(fs::read_to_string(path).map_err(unreadable)?.into())
+}

@@ -8,7 +8,8 @@ const FORMATS: &str = "\
 A parameter is looked for in the places that its row lists, in that order, and the first value that
 is not blank wins. `…FromEnv` is a key in the metadata that names a variable of the workload's
 container. Spaces around a value are dropped, and a value in the metadata may be up to 64 KiB. A
-misspelt or misplaced key gets a warning; other unused keys are ignored.
+misspelt or misplaced key gets a warning; other unused keys are ignored. Under a
+`scalingModifiers` formula, a required target may be left out or be 0.
 
 | Type | Written as |
 |---|---|

@@ -31,6 +31,20 @@ pub struct Built {
 
 /// Builds a trigger. This calls no backend, so it succeeds while the backend is down.
 pub fn build(trigger: &Trigger, backends: &Backends) -> Result<Built, ConfigError> {
+    build_as(trigger, backends, false)
+}
+
+/// Like [`build`], for an object with a `scalingModifiers` formula. Its triggers need no target,
+/// and the one that their metrics then carry means nothing.
+pub fn build_for_formula(trigger: &Trigger, backends: &Backends) -> Result<Built, ConfigError> {
+    build_as(trigger, backends, true)
+}
+
+fn build_as(
+    trigger: &Trigger,
+    backends: &Backends,
+    for_formula: bool,
+) -> Result<Built, ConfigError> {
     let kind = find(trigger.kind).ok_or_else(|| unsupported(trigger.kind))?;
     let auth = trigger.credentials.auth_parameters();
     let env = &trigger.credentials.env;
@@ -39,7 +53,8 @@ pub fn build(trigger: &Trigger, backends: &Backends) -> Result<Built, ConfigErro
         trigger.metric_type,
         Some(&auth),
         Some(env),
-    );
+    )
+    .for_formula(for_formula);
     let parsed = (kind.parse)(&mut reader);
     let (errors, warnings) = review(kind, reader);
     let Some(parsed) = parsed.filter(|_| errors.is_empty()) else {
@@ -74,13 +89,14 @@ pub fn check(
     metadata: &BTreeMap<String, String>,
     metric_type: Option<&str>,
     has_auth_ref: bool,
+    for_formula: bool,
 ) -> Vec<String> {
     let Some(kind) = find(kind) else {
         return vec![unsupported(kind).to_string()];
     };
     let nothing = BTreeMap::new();
     let auth = (!has_auth_ref).then_some(&nothing);
-    let mut reader = Reader::new(metadata, metric_type, auth, None);
+    let mut reader = Reader::new(metadata, metric_type, auth, None).for_formula(for_formula);
     (kind.parse)(&mut reader);
     let (errors, warnings) = review(kind, reader);
     [errors, warnings].concat()

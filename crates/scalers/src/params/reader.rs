@@ -16,6 +16,7 @@ pub struct Reader<'a> {
     /// `None` when out of sight, as at admission. Likewise `env`.
     auth: Option<&'a Secrets>,
     env: Option<&'a Secrets>,
+    for_formula: bool,
     unseen: usize,
     errors: Vec<String>,
     warnings: Vec<String>,
@@ -40,9 +41,18 @@ impl<'a> Reader<'a> {
             metric_type,
             auth,
             env,
+            for_formula: false,
             unseen: 0,
             errors: Vec::new(),
             warnings: Vec::new(),
+        }
+    }
+
+    /// Whether the trigger only feeds a formula, which has a target of its own.
+    pub(crate) fn for_formula(self, for_formula: bool) -> Self {
+        Self {
+            for_formula,
+            ..self
         }
     }
 
@@ -70,7 +80,17 @@ impl<'a> Reader<'a> {
 
     pub fn read<T: Value>(&mut self, key: &Key) -> Option<T> {
         let unseen = self.unseen;
-        if let Some(found) = self.find(key) {
+        let found = self.find(key);
+        if self.for_formula
+            && key.default.is_none()
+            && found
+                .as_ref()
+                .is_none_or(|found| f64::parse(found.text) == Ok(0.0))
+            && let Some(value) = T::moot()
+        {
+            return Some(value);
+        }
+        if let Some(found) = found {
             return self.parse(key, &found);
         }
         let value = match key.default {

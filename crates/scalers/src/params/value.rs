@@ -22,6 +22,11 @@ pub trait Value: Sized {
     fn absent() -> Option<Self> {
         None
     }
+
+    /// What stands in for a parameter that is not set, or is zero, where a formula makes it moot.
+    fn moot() -> Option<Self> {
+        None
+    }
 }
 
 impl<T: Value> Value for Option<T> {
@@ -143,6 +148,10 @@ impl Value for Target {
 
     fn parse(text: &str) -> Result<Self, Invalid> {
         Self::new(f64::parse(text)?)
+    }
+
+    fn moot() -> Option<Self> {
+        Some(Self(1.0))
     }
 }
 

@@ -20,7 +20,7 @@ async fn the_examples_are_accepted_and_their_triggers_get_no_warning() -> Result
         assert_eq!(trigger["type"], kind);
         let metadata = BTreeMap::<String, String>::deserialize(&trigger["metadata"])?;
         let has_auth_ref = trigger.get("authenticationRef").is_some();
-        let warnings = shoal_scalers::check(kind, &metadata, None, has_auth_ref);
+        let warnings = shoal_scalers::check(kind, &metadata, None, has_auth_ref, false);
         assert!(warnings.is_empty(), "{kind}: {warnings:?}");
 
         if kind == "kubernetes-resource" {

@@ -52,6 +52,19 @@ async fn the_metric_has_kedas_name_and_is_active_above_the_activation_value() {
 }
 
 #[tokio::test]
+async fn only_a_formula_lets_the_target_be_left_out() {
+    let server = Server::fixed(r#"{"depth": 3}"#).await;
+    let aiming_at = |target| spec(&server.url).with("targetValue", target);
+    for (target, words) in [("", "`targetValue` is missing"), ("0", "above zero")] {
+        aiming_at(target).refused(words);
+        let operand = aiming_at(target).for_formula();
+        assert!(operand.check().is_empty());
+        assert_eq!(operand.value().await.unwrap(), 3.0);
+    }
+    aiming_at("many").for_formula().refused("`targetValue`");
+}
+
+#[tokio::test]
 async fn json_is_read_by_gjson_paths() {
     let body = r#"{
         "queues": [{"name": "mail", "depth": 32}, {"name": "sms-eu", "depth": -2.5e1}],

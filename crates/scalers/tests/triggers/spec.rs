@@ -26,6 +26,7 @@ pub struct Spec {
     metadata: BTreeMap<String, String>,
     metric_type: Option<&'static str>,
     namespace: Option<&'static str>,
+    for_formula: bool,
     pub credentials: Credentials,
 }
 
@@ -65,9 +66,20 @@ impl Spec {
         self
     }
 
+    pub fn for_formula(mut self) -> Self {
+        self.for_formula = true;
+        self
+    }
+
     pub fn check(&self) -> Vec<String> {
         let has_auth_ref = !self.credentials.auth.is_empty();
-        shoal_scalers::check(self.kind, &self.metadata, self.metric_type, has_auth_ref)
+        shoal_scalers::check(
+            self.kind,
+            &self.metadata,
+            self.metric_type,
+            has_auth_ref,
+            self.for_formula,
+        )
     }
 
     pub fn env_names(&self) -> Vec<&str> {
@@ -83,7 +95,11 @@ impl Spec {
             namespace: self.namespace.unwrap_or("shop"),
             owner: "worker",
         };
-        shoal_scalers::build(&trigger, backends)
+        if self.for_formula {
+            shoal_scalers::build_for_formula(&trigger, backends)
+        } else {
+            shoal_scalers::build(&trigger, backends)
+        }
     }
 
     pub fn built(&self) -> Built {

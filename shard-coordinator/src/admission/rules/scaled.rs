@@ -18,8 +18,9 @@ pub fn object(name: &str, spec: &ScaledObjectSpec) -> Verdict {
     // The trigger's own check warns of its `metricType`.
     tolerate_metric_type(check_scaled_object(name, spec))?;
     check_hpa_name(name, spec)?;
-    check_fallback(spec, Modifiers::from_spec(spec)?.is_some())?;
-    let warnings = idle_settings(spec).chain(trigger_warnings(&spec.triggers));
+    let has_formula = Modifiers::from_spec(spec)?.is_some();
+    check_fallback(spec, has_formula)?;
+    let warnings = idle_settings(spec).chain(trigger_warnings(&spec.triggers, has_formula));
     Ok(warnings.collect())
 }
 
@@ -27,7 +28,9 @@ pub fn job(name: &str, spec: &ScaledJobSpec) -> Verdict {
     let metric_type = tolerate_metric_type(check_scaled_job(spec))?;
     let faults = check_name(name).err().into_iter().chain(metric_type);
     let faults = faults.map(|fault| fault.to_string());
-    Ok(faults.chain(trigger_warnings(&spec.triggers)).collect())
+    Ok(faults
+        .chain(trigger_warnings(&spec.triggers, false))
+        .collect())
 }
 
 /// The HPA name that the spec writes out, if any.
@@ -105,17 +108,21 @@ fn idle_settings(spec: &ScaledObjectSpec) -> impl Iterator<Item = String> {
     polling.into_iter().chain(cooldown).map(String::from)
 }
 
-fn trigger_warnings(triggers: &[Trigger]) -> impl Iterator<Item = String> {
-    triggers.iter().enumerate().flat_map(|(index, trigger)| {
-        let faults = shoal_scalers::check(
-            &trigger.kind,
-            &trigger.metadata,
-            trigger.metric_type.as_deref(),
-            trigger.authentication_ref.is_some(),
-        );
-        let placed = move |fault| format!("spec.triggers[{index}]: {fault}");
-        faults.into_iter().map(placed)
-    })
+fn trigger_warnings(triggers: &[Trigger], has_formula: bool) -> impl Iterator<Item = String> {
+    triggers
+        .iter()
+        .enumerate()
+        .flat_map(move |(index, trigger)| {
+            let faults = shoal_scalers::check(
+                &trigger.kind,
+                &trigger.metadata,
+                trigger.metric_type.as_deref(),
+                trigger.authentication_ref.is_some(),
+                has_formula,
+            );
+            let placed = move |fault| format!("spec.triggers[{index}]: {fault}");
+            faults.into_iter().map(placed)
+        })
 }
 
 #[cfg(test)]

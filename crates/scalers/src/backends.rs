@@ -100,6 +100,16 @@ impl Backends {
         self.pool.get(key, make)
     }
 
+    /// What a scaler has learnt from earlier reads. It is kept for ten minutes after its last
+    /// holder, so that a trigger that is rebuilt carries on where it was.
+    pub fn state<K, V>(&self, key: K) -> Arc<V>
+    where
+        K: Eq + Hash + Send + 'static,
+        V: Default + Send + Sync + 'static,
+    {
+        self.pool.state(key)
+    }
+
     /// A client configuration for any protocol; the caller sets ALPN.
     pub fn tls(&self, tls: &Tls) -> Result<ClientConfig, ConfigError> {
         self.trust.client_config(tls)

@@ -5,9 +5,14 @@ use std::{
     collections::HashMap,
     hash::Hash,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// How long state outlives its last holder. A trigger that is rebuilt is back by its next read.
+const STATE_LINGERS: Duration = Duration::from_secs(600);
 
 /// Holds clients weakly, so each closes with its last user. Any pair of key and client types gets
 /// a table of its own on first use.
@@ -34,6 +39,26 @@ impl<K: Eq + Hash + Send + 'static, V: Send + Sync + 'static> AnyTable for Table
     }
 }
 
+/// State that is held strongly, with the last time that it was seen to have a holder.
+type States<K, V> = HashMap<K, (Arc<V>, Instant)>;
+
+impl<K: Eq + Hash + Send + 'static, V: Send + Sync + 'static> AnyTable for States<K, V> {
+    fn sweep(&mut self) {
+        let now = Instant::now();
+        self.retain(|_, (state, held)| {
+            if Arc::strong_count(state) > 1 {
+                *held = now;
+            }
+            now - *held < STATE_LINGERS
+        });
+        self.shrink_to(self.len() * 2);
+    }
+
+    fn open(&self) -> usize {
+        0
+    }
+}
+
 impl Pool {
     pub fn get<K, V, E>(&self, key: K, make: impl FnOnce(&K) -> Result<V, E>) -> Result<Arc<V>, E>
     where
@@ -52,6 +77,17 @@ impl Pool {
                 made.clone()
             })
         }))
+    }
+
+    pub fn state<K, V>(&self, key: K) -> Arc<V>
+    where
+        K: Eq + Hash + Send + 'static,
+        V: Default + Send + Sync + 'static,
+    {
+        self.with(|table: &mut States<K, V>| {
+            let fresh = || (Arc::default(), Instant::now());
+            table.entry(key).or_insert_with(fresh).0.clone()
+        })
     }
 
     fn with<T: AnyTable + Default, R>(&self, action: impl FnOnce(&mut T) -> R) -> R {
@@ -95,6 +131,23 @@ mod tests {
         assert_eq!(pool.open(), 1);
         pool.sweep();
         assert_eq!(Arc::strong_count(&key), 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn state_outlives_its_last_holder_for_a_while() {
+        let pool = Pool::default();
+        let state = || pool.state::<_, Mutex<u8>>("a");
+        let after = async |time| {
+            tokio::time::advance(time).await;
+            pool.sweep();
+            *state().lock()
+        };
+        let held = state();
+        *held.lock() = 7;
+        assert_eq!(after(STATE_LINGERS * 2).await, 7);
+        drop(held);
+        assert_eq!(after(STATE_LINGERS / 2).await, 7);
+        assert_eq!(after(STATE_LINGERS / 2).await, 0);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! A trigger, written briefly.
 
-use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use shoal_scalers::{
     Backends, Built, ConfigError, Credentials, Read, ReadError, Scaler, Settings, Source, Trigger,
@@ -18,7 +18,10 @@ pub fn backends() -> Backends {
     Backends::new(settings()).unwrap()
 }
 
-static BACKENDS: LazyLock<Backends> = LazyLock::new(backends);
+thread_local! {
+    /// One for each test, as a connection's task ends with the runtime of the test that opened it.
+    static BACKENDS: Backends = backends();
+}
 
 #[derive(Clone, Default)]
 pub struct Spec {
@@ -103,14 +106,14 @@ impl Spec {
     }
 
     pub fn built(&self) -> Built {
-        self.build_on(&BACKENDS).unwrap()
+        BACKENDS.with(|backends| self.build_on(backends)).unwrap()
     }
 
     /// Asserts that the trigger cannot be built, for a reason with these words, and returns it.
     #[track_caller]
     pub fn refused(&self, words: &str) -> String {
-        let message = self
-            .build_on(&BACKENDS)
+        let message = BACKENDS
+            .with(|backends| self.build_on(backends))
             .err()
             .expect("it was built")
             .to_string();
@@ -126,7 +129,7 @@ impl Spec {
     }
 
     pub fn scaler(&self) -> Box<dyn Scaler> {
-        self.scaler_on(&BACKENDS)
+        BACKENDS.with(|backends| self.scaler_on(backends))
     }
 
     pub async fn value(&self) -> Result<f64, ReadError> {

@@ -4,6 +4,8 @@ mod cron;
 mod document;
 mod external;
 mod gcp_pubsub;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod kubernetes;
 mod metrics_api;
 mod prometheus;
@@ -13,11 +15,13 @@ use crate::kind::Kind;
 
 #[rustfmt::skip]
 pub(crate) static KINDS: &[Kind] = &[
+    #[cfg(feature = "kafka")] kafka::APACHE_KAFKA,
     resource::CPU,
     cron::KIND,
     external::POLLED,
     external::PUSHED,
     gcp_pubsub::KIND,
+    #[cfg(feature = "kafka")] kafka::KAFKA,
     kubernetes::resource::KIND,
     kubernetes::workload::KIND,
     resource::MEMORY,

@@ -1,0 +1,326 @@
+//! The parameters of the two types, and the way from either to the one scaler.
+
+use std::collections::BTreeSet;
+
+use super::{
+    GroupLag,
+    address::Address,
+    cluster::{Access, Cluster},
+    lag::Rules,
+    offsets::Group,
+    sasl::{Hash, Login, Sasl},
+    selection::Selection,
+};
+use crate::{
+    ConfigError, Secret, Source, choices,
+    http::{self, Grant},
+    kind::{Context, Definition},
+    parameters,
+    params::{Pairs, Reader},
+    tls::Tls,
+};
+
+const MAX_SERVERS: usize = 100;
+/// Kafka's own limits.
+const MAX_TOPIC_BYTES: usize = 249;
+const MAX_GROUP_BYTES: usize = i16::MAX as usize;
+
+const NO_KERBEROS: &str = "Kerberos (`sasl: gssapi`) is not available";
+const NO_MSK_IAM: &str = "AWS MSK IAM authentication (`aws_msk_iam`) is not available";
+
+choices! {
+    enum Switch {
+        Enable = "enable",
+        Disable = "disable",
+    }
+}
+
+choices! {
+    enum KafkaSasl {
+        None = "none",
+        Plain = "plaintext",
+        ScramSha256 = "scram_sha256",
+        ScramSha512 = "scram_sha512",
+        OAuthBearer = "oauthbearer",
+        Gssapi = "gssapi",
+    }
+}
+
+choices! {
+    enum ApacheSasl {
+        None = "none",
+        Plain = "plaintext",
+        ScramSha256 = "scram_sha256",
+        ScramSha512 = "scram_sha512",
+        Gssapi = "gssapi",
+        AwsMskIam = "aws_msk_iam",
+    }
+}
+
+choices! {
+    enum TokenProvider {
+        Bearer = "bearer",
+        AwsMskIam = "aws_msk_iam",
+    }
+}
+
+parameters! {
+    struct Consumer {
+        /// Brokers to ask first, at most 100. The port defaults to 9092.
+        servers: Vec<Address> = key("bootstrapServers").from(&[Metadata, Env]),
+        /// The consumer group.
+        group: String = key("consumerGroup").from(&[Metadata, Env]),
+        /// The only partitions to count, such as `0,2,5-8`. Ignored without `topic`.
+        selection: Option<Selection> = key("partitionLimitation"),
+        rules: Rules,
+    }
+    validate = Self::validate;
+}
+
+parameters! {
+    struct Security {
+        /// Whether to connect with TLS. Without it, the certificates and the key are ignored.
+        tls: Switch = key("tls").from(&[Metadata, Auth]).or("disable"),
+        /// PEM certificates to trust beside the system's.
+        ca: Option<Secret> = auth("ca"),
+        /// The client's PEM certificate chain.
+        cert: Option<Secret> = auth("cert"),
+        /// The client's PEM private key.
+        key: Option<Secret> = auth("key"),
+        /// The password of an encrypted PKCS #8 `key` (PBKDF2, with AES or 3DES).
+        key_password: Option<Secret> = auth("keyPassword"),
+        /// The user for `sasl`.
+        username: Option<Secret> = auth("username"),
+        /// The password for `sasl`.
+        password: Option<Secret> = auth("password"),
+        /// For AWS MSK IAM, which is not available.
+        _aws_region: Option<String> = key("awsRegion"),
+    }
+}
+
+parameters! {
+    pub(super) struct Kafka {
+        /// The topic. By default, every topic that the group has offsets for, so a group that has
+        /// never committed has no lag.
+        topic: Option<String> = key("topic").from(&[Metadata, Env]),
+        consumer: Consumer,
+        /// Has no effect: protocol versions are agreed with each broker.
+        _version: Option<String> = key("version"),
+        /// How to log in. `plaintext` is SASL PLAIN. With `oauthbearer`, `username` and `password`
+        /// are the OAuth2 client's ID and secret. `gssapi` is not available.
+        sasl: KafkaSasl = key("sasl").from(&[Metadata, Auth]).or("none"),
+        security: Security,
+        /// Accept any certificate from the brokers.
+        unsafe_ssl: bool = key("unsafeSsl").or("false"),
+        /// Where `oauthbearer` gets its tokens. `aws_msk_iam` is not available.
+        token_provider: TokenProvider = key("saslTokenProvider").from(&[Metadata, Auth]).or("bearer"),
+        /// The OAuth2 token endpoint, for `oauthbearer`.
+        token_url: Option<http::Address> = auth("oauthTokenEndpointUri"),
+        /// The OAuth2 scopes to ask for.
+        scopes: Vec<String> = auth("scopes").or(""),
+        /// SASL extensions to send with the token.
+        extensions: Pairs = auth("oauthExtensions").or(""),
+        /// For Kerberos, which is not available.
+        _keytab: Option<Secret> = auth("keytab"),
+        /// For Kerberos, which is not available.
+        _realm: Option<String> = auth("realm"),
+        /// For Kerberos, which is not available.
+        _kerberos_config: Option<Secret> = auth("kerberosConfig"),
+        /// For Kerberos, which is not available.
+        _kerberos_service: Option<String> = auth("kerberosServiceName"),
+        /// For Kerberos, which is not available.
+        _kerberos_disable_fast: bool = auth("kerberosDisableFAST").or("false"),
+    }
+    validate = Self::validate;
+}
+
+parameters! {
+    pub(super) struct ApacheKafka {
+        /// The topics. By default, every topic that the group has offsets for, so a group that has
+        /// never committed has no lag.
+        topics: Vec<String> = key("topic").from(&[Metadata, Env]).or(""),
+        consumer: Consumer,
+        /// How to log in. `plaintext` is SASL PLAIN. `gssapi` and `aws_msk_iam` are not available.
+        sasl: ApacheSasl = key("sasl").from(&[Metadata, Auth]).or("none"),
+        security: Security,
+    }
+    validate = Self::validate;
+}
+
+impl Kafka {
+    fn validate(&self, reader: &mut Reader) {
+        self.consumer.validate_topics(self.topic.as_slice(), reader);
+        if self.topic.as_ref().is_some_and(|topic| topic.contains(',')) {
+            reader.error("`topic` must be one topic; the `apache-kafka` type takes several");
+        }
+        let rules = &self.consumer.rules;
+        if rules.even && rules.lagging_only {
+            reader.error(
+                "`ensureEvenDistributionOfPartitions` and `limitToPartitionsWithLag` cannot both be true",
+            );
+        }
+        if rules.even && self.topic.is_none() {
+            reader.error("`ensureEvenDistributionOfPartitions` needs a `topic`");
+        }
+        if let Err(error) = self.sasl() {
+            reader.error(error.to_string());
+        }
+    }
+
+    fn sasl(&self) -> Result<Option<Sasl>, ConfigError> {
+        let login = || self.security.login();
+        Ok(Some(match self.sasl {
+            KafkaSasl::None => return Ok(None),
+            KafkaSasl::Plain => Sasl::Plain(login()?),
+            KafkaSasl::ScramSha256 => Sasl::Scram(Hash::Sha256, login()?),
+            KafkaSasl::ScramSha512 => Sasl::Scram(Hash::Sha512, login()?),
+            KafkaSasl::OAuthBearer => Sasl::bearer(self.grant()?, &self.extensions)?,
+            KafkaSasl::Gssapi => return Err(ConfigError::new(NO_KERBEROS)),
+        }))
+    }
+
+    fn grant(&self) -> Result<Grant, ConfigError> {
+        if self.token_provider == TokenProvider::AwsMskIam {
+            return Err(ConfigError::new(NO_MSK_IAM));
+        }
+        let Login { user, password } = self.security.login()?;
+        Ok(Grant {
+            token_url: required("oauthTokenEndpointUri", &self.token_url)?,
+            client_id: user.expose().into(),
+            client_secret: password,
+            scopes: self.scopes.clone(),
+            extra_fields: Secret::default(),
+            // The client's certificate and `unsafeSsl` are meant for the brokers alone.
+            tls: Tls {
+                ca: self.security.tls(false).and_then(|tls| tls.ca),
+                ..Tls::default()
+            },
+        })
+    }
+}
+
+impl Definition for Kafka {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        let (tls, sasl) = (self.security.tls(self.unsafe_ssl), self.sasl()?);
+        let topics = Vec::from_iter(self.topic);
+        self.consumer.build(topics, tls, sasl, context)
+    }
+}
+
+impl ApacheKafka {
+    fn validate(&self, reader: &mut Reader) {
+        self.consumer.validate_topics(&self.topics, reader);
+        if let Err(error) = self.sasl() {
+            reader.error(error.to_string());
+        }
+    }
+
+    fn sasl(&self) -> Result<Option<Sasl>, ConfigError> {
+        let login = || self.security.login();
+        Ok(Some(match self.sasl {
+            ApacheSasl::None => return Ok(None),
+            ApacheSasl::Plain => Sasl::Plain(login()?),
+            ApacheSasl::ScramSha256 => Sasl::Scram(Hash::Sha256, login()?),
+            ApacheSasl::ScramSha512 => Sasl::Scram(Hash::Sha512, login()?),
+            ApacheSasl::Gssapi => return Err(ConfigError::new(NO_KERBEROS)),
+            ApacheSasl::AwsMskIam => return Err(ConfigError::new(NO_MSK_IAM)),
+        }))
+    }
+}
+
+impl Definition for ApacheKafka {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        let (metadata, auth) = (context.trigger.metadata, &context.trigger.credentials.auth);
+        for key in ["sasl", "tls"] {
+            if metadata.get(key).is_some_and(|text| !text.is_empty())
+                && auth.get(key).is_some_and(|text| !text.expose().is_empty())
+            {
+                return Err(ConfigError::new(format!(
+                    "`{key}` is set in both the metadata and the TriggerAuthentication"
+                )));
+            }
+        }
+        let (tls, sasl) = (self.security.tls(false), self.sasl()?);
+        self.consumer.build(self.topics, tls, sasl, context)
+    }
+}
+
+impl Consumer {
+    fn validate(&self, reader: &mut Reader) {
+        if self.servers.len() > MAX_SERVERS {
+            reader.error(format!(
+                "`bootstrapServers` must list at most {MAX_SERVERS} servers"
+            ));
+        }
+        if self.group.len() > MAX_GROUP_BYTES {
+            reader.error(format!(
+                "`consumerGroup` must be at most {MAX_GROUP_BYTES} bytes"
+            ));
+        }
+    }
+
+    fn validate_topics(&self, topics: &[String], reader: &mut Reader) {
+        if topics.iter().any(|topic| topic.len() > MAX_TOPIC_BYTES) {
+            reader.error(format!(
+                "a name in `topic` must be at most {MAX_TOPIC_BYTES} bytes"
+            ));
+        }
+        if topics.is_empty() && self.rules.lagging_only {
+            reader.error("`limitToPartitionsWithLag` needs a `topic`");
+        }
+        if topics.is_empty() && self.selection.is_some() {
+            reader.warn("`partitionLimitation` has no effect without a `topic`");
+        }
+    }
+
+    fn build(
+        self,
+        topics: Vec<String>,
+        tls: Option<Tls>,
+        sasl: Option<Sasl>,
+        context: &Context,
+    ) -> Result<Source, ConfigError> {
+        let servers: BTreeSet<_> = self.servers.into_iter().collect();
+        let selection = self.selection.filter(|_| !topics.is_empty());
+        // Were these lost at a rebuild, persistent lag would count again and scale the workload up.
+        let stalls = self.rules.exclude_stalled.then(|| {
+            let owner = [context.trigger.namespace, context.trigger.owner].map(String::from);
+            let partitions = (servers.clone(), topics.clone(), selection.clone());
+            let key = (owner, self.group.clone(), partitions);
+            context.backends.state(key)
+        });
+        Ok(Source::external(GroupLag {
+            cluster: Cluster::shared(Access { servers, tls, sasl }, context.backends)?,
+            group: Group::new(self.group, topics, selection),
+            rules: self.rules,
+            stalls,
+        }))
+    }
+}
+
+impl Security {
+    fn tls(&self, unsafe_ssl: bool) -> Option<Tls> {
+        (self.tls == Switch::Enable).then(|| Tls {
+            ca: self.ca.clone(),
+            cert: self.cert.clone(),
+            key: self.key.clone(),
+            key_password: self.key_password.clone(),
+            unsafe_ssl,
+        })
+    }
+
+    fn login(&self) -> Result<Login, ConfigError> {
+        Login::new(
+            required("username", &self.username)?,
+            required("password", &self.password)?,
+        )
+    }
+}
+
+fn required<T: Clone>(name: &str, value: &Option<T>) -> Result<T, ConfigError> {
+    value.clone().ok_or_else(|| {
+        ConfigError::new(format!(
+            "`{name}` is missing: `sasl` needs it in the TriggerAuthentication"
+        ))
+    })
+}

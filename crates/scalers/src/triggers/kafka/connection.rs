@@ -1,0 +1,139 @@
+//! Opens a connection to a broker: TCP, TLS, the versions that it speaks, and the login.
+
+use std::{sync::Arc, time::Duration};
+
+use kafka_protocol::messages::ApiVersionsRequest;
+use rustls::pki_types::ServerName;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::{Instant, timeout},
+};
+use tokio_rustls::TlsConnector;
+
+use super::{
+    address::Address,
+    sasl::{Authenticator, Sasl},
+    wire::{self, Api, Broken, Outgoing, Versions},
+};
+use crate::{Backends, ConfigError, ErrorKind, ReadError, tls::Tls};
+
+/// Longer than a read waits by default, so that a slow moment does not cost the connection.
+const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+/// The replies before the first real request are short.
+const MAX_GREETING_BYTES: usize = 64 << 10;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub in_flight: usize,
+    pub reply_bytes: usize,
+    pub idle: Duration,
+    /// How long a broker may take to let us in, or to answer, before it is given up.
+    pub silence: Duration,
+}
+
+pub struct Dialer {
+    tls: Option<TlsConnector>,
+    sasl: Option<Authenticator>,
+    pub limits: Limits,
+}
+
+pub struct Connection {
+    pub stream: Box<dyn Stream>,
+    pub versions: Versions,
+    /// When to stop using it, ahead of the end of its SASL session.
+    pub renew_at: Option<Instant>,
+}
+
+impl Dialer {
+    pub fn new(
+        tls: Option<&Tls>,
+        sasl: Option<&Sasl>,
+        backends: &Backends,
+    ) -> Result<Self, ConfigError> {
+        let settings = backends.settings();
+        let tls = tls.map(|tls| backends.tls(tls)).transpose()?;
+        Ok(Self {
+            tls: tls.map(|config| Arc::new(config).into()),
+            sasl: sasl.map(|sasl| sasl.authenticator(backends)).transpose()?,
+            limits: Limits {
+                in_flight: settings.max_requests_per_backend,
+                reply_bytes: settings.max_reply_bytes,
+                idle: settings.idle_timeout,
+                silence: settings.timeout.max(LEAST_PATIENCE),
+            },
+        })
+    }
+
+    pub async fn dial(&self, broker: &Address) -> Result<Connection, ReadError> {
+        let silence = self.limits.silence;
+        timeout(silence, self.greet(broker))
+            .await
+            .map_err(|_| Broken::Silent(silence).at(broker))?
+    }
+
+    async fn greet(&self, broker: &Address) -> Result<Connection, ReadError> {
+        let mut greeting = Greeting {
+            broker,
+            stream: self.open(broker).await?,
+            versions: Versions::initial(),
+        };
+        greeting.versions = Versions::of(greeting.ask(ApiVersionsRequest::default()).await?)?;
+        let start = Instant::now();
+        let session = match &self.sasl {
+            Some(sasl) => sasl.log_in(&mut greeting).await?,
+            None => None,
+        };
+        Ok(Connection {
+            stream: greeting.stream,
+            versions: greeting.versions,
+            // By then the token, which is renewed at four fifths of its life, has a successor.
+            renew_at: session.and_then(|session| start.checked_add(session.mul_f64(0.85))),
+        })
+    }
+
+    async fn open(&self, broker: &Address) -> Result<Box<dyn Stream>, ReadError> {
+        let failed = |error| ReadError::transport(broker, &error);
+        let tcp = TcpStream::connect((&*broker.host, broker.port))
+            .await
+            .map_err(failed)?;
+        tcp.set_nodelay(true).map_err(failed)?;
+        let Some(tls) = &self.tls else {
+            return Ok(Box::new(tcp));
+        };
+        let refused = |why: &dyn std::error::Error| {
+            ReadError::new(ErrorKind::Tls, format!("TLS with {broker} failed: {why}"))
+        };
+        let name = ServerName::try_from(broker.host.to_string()).map_err(|why| refused(&why))?;
+        Ok(Box::new(
+            tls.connect(name, tcp).await.map_err(|why| refused(&why))?,
+        ))
+    }
+}
+
+/// A new connection, on which requests go one at a time.
+pub struct Greeting<'a> {
+    pub broker: &'a Address,
+    stream: Box<dyn Stream>,
+    versions: Versions,
+}
+
+impl Greeting<'_> {
+    pub async fn ask<R: Api>(&mut self, request: R) -> Result<R::Reply, ReadError> {
+        let (sent, frame) = request.frame(&self.versions, 0)?;
+        let exchange = async {
+            wire::write(&mut self.stream, &frame).await?;
+            let size = wire::read_head(&mut self.stream, sent).await?;
+            if size > MAX_GREETING_BYTES {
+                return Err(Broken::NotKafka);
+            }
+            wire::read_body(&mut self.stream, size).await
+        };
+        let body = exchange.await.map_err(|broken| broken.at(self.broker))?;
+        wire::decode::<R>(sent, body)
+    }
+}

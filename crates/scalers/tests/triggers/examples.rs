@@ -10,23 +10,35 @@ use crate::{cluster, kubernetes_workload::wait_for, spec::Spec};
 /// No operator runs here, so the addresses in the manifests are never called.
 #[tokio::test]
 async fn the_examples_are_accepted_and_their_triggers_get_no_warning() -> Result<()> {
-    for kind in ["gcp-pubsub", "kubernetes-resource", "metrics-api"] {
-        let path = format!("{}/../../examples/{kind}.yaml", env!("CARGO_MANIFEST_DIR"));
-        let namespace = cluster::namespace(kind).await;
+    for (example, kinds) in [
+        ("gcp-pubsub", &["gcp-pubsub"][..]),
+        #[cfg(feature = "kafka")]
+        ("kafka", &["apache-kafka", "kafka"]),
+        ("kubernetes-resource", &["kubernetes-resource"]),
+        ("metrics-api", &["metrics-api"]),
+    ] {
+        let path = format!(
+            "{}/../../examples/{example}.yaml",
+            env!("CARGO_MANIFEST_DIR")
+        );
+        let namespace = cluster::namespace(example).await;
         namespace.apply_yaml(&fs::read_to_string(path)?).await?;
 
         let objects = namespace.scaled_objects().list(&Default::default()).await?;
-        let trigger = &objects.items[0].data["spec"]["triggers"][0];
-        assert_eq!(trigger["type"], kind);
-        let metadata = BTreeMap::<String, String>::deserialize(&trigger["metadata"])?;
-        let has_auth_ref = trigger.get("authenticationRef").is_some();
-        let warnings = shoal_scalers::check(kind, &metadata, None, has_auth_ref, false);
-        assert!(warnings.is_empty(), "{kind}: {warnings:?}");
+        assert_eq!(objects.items.len(), kinds.len());
+        for (object, &kind) in objects.iter().zip(kinds) {
+            let trigger = &object.data["spec"]["triggers"][0];
+            assert_eq!(trigger["type"], kind);
+            let metadata = BTreeMap::<String, String>::deserialize(&trigger["metadata"])?;
+            let has_auth_ref = trigger.get("authenticationRef").is_some();
+            let warnings = shoal_scalers::check(kind, &metadata, None, has_auth_ref, false);
+            assert!(warnings.is_empty(), "{kind}: {warnings:?}");
 
-        if kind == "kubernetes-resource" {
-            let bare = Spec::new(kind).namespace(kind);
-            let spec = (metadata.iter()).fold(bare, |spec, (key, text)| spec.with(key, text));
-            wait_for(&*spec.scaler_on(&cluster::backends().await), 30.0, true).await?;
+            if kind == "kubernetes-resource" {
+                let bare = Spec::new(kind).namespace(kind);
+                let spec = (metadata.iter()).fold(bare, |spec, (key, text)| spec.with(key, text));
+                wait_for(&*spec.scaler_on(&cluster::backends().await), 30.0, true).await?;
+            }
         }
     }
     Ok(())

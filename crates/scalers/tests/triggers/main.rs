@@ -16,6 +16,8 @@ mod external_push;
 mod faults;
 mod gcp_identity;
 mod gcp_pubsub;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod kubernetes_resource;
 mod kubernetes_workload;
 mod metrics_api;

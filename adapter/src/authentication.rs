@@ -9,11 +9,11 @@ use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec},
     core::v1::ConfigMap,
 };
-use kube::{Api, api::PostParams, runtime::watcher};
+use kube::{Api, api::PostParams};
 use moka::future::Cache;
 use parking_lot::RwLock;
 use rustls::pki_types::CertificateDer;
-use shoal_cluster::{Change, Cluster, Priority, watch};
+use shoal_cluster::{Change, Cluster, Priority, watch_named};
 
 use crate::{
     refusal::Refusal,
@@ -64,8 +64,7 @@ impl Authenticator {
 
     /// Follows the cluster's authorities as they rotate.
     pub async fn follow_trust(&self) {
-        let selected = watcher::Config::default().fields(&format!("metadata.name={CONFIG_MAP}"));
-        let mut changes = watch::<ConfigMap>(self.cluster.api(NAMESPACE), selected).boxed();
+        let mut changes = watch_named::<ConfigMap>(self.cluster.api(NAMESPACE), CONFIG_MAP).boxed();
         while let Some(change) = changes.next().await {
             let Change::Applied(map) = change else {
                 continue;

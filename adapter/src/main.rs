@@ -4,6 +4,7 @@
 mod api;
 mod authentication;
 mod authorization;
+mod check;
 mod discovery;
 mod metrics;
 mod peer;
@@ -15,7 +16,8 @@ mod trust;
 use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
-use shoal_cluster::ClusterArgs;
+use futures::future::join;
+use shoal_cluster::{ClusterArgs, Need, Permissions};
 use shoal_service::{
     Process, ProcessArgs, Server, flag,
     tls::{Clients, IdentityArgs},
@@ -24,6 +26,11 @@ use shoal_service::{
 use crate::{
     api::Adapter, authentication::Authenticator, authorization::Authorizer, routing::Shards,
 };
+
+const NEEDS: &[Need] = &[
+    Need::Cluster(&["create"], "subjectaccessreviews.authorization.k8s.io"),
+    Need::Cluster(&["create"], "tokenreviews.authentication.k8s.io"),
+];
 
 /// Serves external.metrics.k8s.io/v1beta1 to the Kubernetes API server, by asking Shoal's shards.
 #[derive(Debug, Parser)]
@@ -45,11 +52,27 @@ struct Args {
 
     #[command(flatten)]
     process: ProcessArgs,
+
+    #[command(subcommand)]
+    task: Option<Task>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Task {
+    /// Instead of serving, check that every shard answers through the API server
+    Check {
+        /// How many shards there should be
+        #[arg(long)]
+        shards: usize,
+    },
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    shoal_service::run(&args.process, async |process| start(&args, process).await)
+    shoal_service::run(&args.process, async |process| match args.task {
+        None => start(&args, process).await,
+        Some(Task::Check { shards }) => check::run(&args.cluster.connect().await?, shards).await,
+    })
 }
 
 async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
@@ -64,17 +87,25 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
         shards: Shards::new(identity.client()?, args.request_timeout),
     });
 
+    let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
+
     let stopping = process.stopping.clone();
     let work = async {
         tokio::select! {
             () = server.serve(api::routes(adapter.clone()), stopping) => {}
             () = adapter.authenticator.follow_trust() => {}
             () = adapter.shards.follow_table(&cluster) => {}
+            _ = join(shoal_cluster::identity::follow(&cluster, &identity), permissions.confirm()) => {}
         }
     };
     let ready = {
-        let adapter = adapter.clone();
-        move || adapter.health()
+        let (adapter, identity) = (adapter.clone(), identity.clone());
+        let permissions = permissions.clone();
+        move || {
+            permissions.health()?;
+            identity.health()?;
+            adapter.health()
+        }
     };
     process.supervise(ready, work).await;
     Ok(())

@@ -16,9 +16,16 @@ use shoal_cluster::{CALL_LIMIT, Change, Cluster, OrMissing, lease, table, watch,
 use shoal_sharding::{
     DecodeError, Epoch, Member, Revision, Roster, Slot, Standing, Table, next_table,
 };
-use tokio::time::{sleep, sleep_until};
+use tokio::{
+    sync::watch::Receiver,
+    time::{sleep, sleep_until},
+};
 
-use crate::{election::Election, metrics::METRICS};
+use crate::{
+    election::Election,
+    keda::{Keda, Presence},
+    metrics::METRICS,
+};
 
 /// A round runs at least this often, in case a watch has silently died.
 const RESYNC: Duration = Duration::from_secs(30);
@@ -34,8 +41,10 @@ enum Error {
     Table(DecodeError),
 }
 
-pub async fn run(cluster: &Cluster, election: &Election) {
+pub async fn run(cluster: &Cluster, election: &Election, keda: &Keda) {
+    let mut presence = keda.presence();
     let mut assigner = Assigner {
+        keda: keda.presence(),
         leases: cluster.api(cluster.namespace()),
         tables: cluster.api(cluster.namespace()),
         roster: Roster::new(lease::DEFAULT_DURATION),
@@ -54,6 +63,7 @@ pub async fn run(cluster: &Cluster, election: &Election) {
                 _ => true,
             },
             Some(_) = tables.next() => true,
+            Ok(()) = presence.changed() => true,
             () = sleep_until(due.into()) => {
                 next_round = Instant::now() + assigner.supervised_round(election).await;
                 false
@@ -66,6 +76,7 @@ pub async fn run(cluster: &Cluster, election: &Election) {
 }
 
 struct Assigner {
+    keda: Receiver<Presence>,
     leases: Api<Lease>,
     tables: Api<ConfigMap>,
     roster: Roster,
@@ -108,8 +119,13 @@ impl Assigner {
         let leases = within(CALL_LIMIT, self.leases.list(&selected)).await?.items;
         let beats = leases.iter().filter_map(lease::decode).collect();
         let now = Instant::now();
-        let members = self.roster.call(current.as_ref(), beats, now);
+        let mut members = self.roster.call(current.as_ref(), beats, now);
         measure(current.as_ref(), &members);
+        if matches!(*self.keda.borrow(), Presence::Running(_)) {
+            // With no shard to go to, every slot is given up and stays unowned.
+            let serving = (members.iter_mut()).filter(|m| m.standing == Standing::Serving);
+            serving.for_each(|member| member.standing = Standing::Draining);
+        }
 
         // A taken Lease is still expired to the roster, so the next round follows at once.
         for (id, _) in self.roster.expired(now) {

@@ -4,25 +4,42 @@
 mod admission;
 mod assignment;
 mod authentications;
+mod certificates;
 mod election;
 mod index;
+mod keda;
 mod labelling;
 mod metrics;
+mod release;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
 use clap::Parser;
+use futures::future::join;
 use shoal_api::{ScaledJob, ScaledObject};
-use shoal_cluster::{ClusterArgs, events::Recorder};
-use shoal_service::{Process, ProcessArgs};
+use shoal_cluster::{ClusterArgs, Need, Permissions, events::Recorder};
+use shoal_service::{Process, ProcessArgs, tls::IdentityArgs};
 use tokio::time::timeout;
 
 use crate::{
-    admission::WebhookArgs, authentications::Authentications, election::Election, index::Index,
+    admission::WebhookArgs,
+    authentications::Authentications,
+    certificates::{CertificateArgs, Certificates},
+    election::Election,
+    index::Index,
+    keda::{Keda, KedaArgs, Presence},
 };
 
 /// For the events that are still queued at shutdown.
 const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+
+/// The writes. A read that is refused, or a write to Shoal's own objects, shows by itself.
+const NEEDS: &[Need] = &[
+    Need::Watched(&["patch"], "scaledobjects.keda.sh"),
+    Need::Watched(&["patch"], "scaledjobs.keda.sh"),
+    Need::Watched(&["patch"], "triggerauthentications.keda.sh/status"),
+    Need::Cluster(&["patch"], "clustertriggerauthentications.keda.sh/status"),
+];
 
 /// Spreads ScaledObjects and ScaledJobs over Shoal's shards. Of several coordinators, one leads and
 /// the others stand by. All of them serve the admission webhook.
@@ -37,15 +54,38 @@ struct Args {
     webhook: WebhookArgs,
 
     #[command(flatten)]
+    identity: IdentityArgs,
+
+    #[command(flatten)]
+    certificates: CertificateArgs,
+
+    #[command(flatten)]
+    keda: KedaArgs,
+
+    #[command(flatten)]
     cluster: ClusterArgs,
 
     #[command(flatten)]
     process: ProcessArgs,
+
+    #[command(subcommand)]
+    task: Option<Task>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Task {
+    /// Once Shoal has been removed: stamp lastActiveTime on active objects, and remove finalizers
+    Release,
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    shoal_service::run(&args.process, async |process| start(&args, process).await)
+    shoal_service::run(&args.process, async |process| match args.task {
+        None => start(&args, process).await,
+        Some(Task::Release) => {
+            release::run(&args.cluster.connect().await?, &Keda::new(&args.keda)).await
+        }
+    })
 }
 
 async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
@@ -53,27 +93,51 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let cluster = args.cluster.connect().await?;
     let election = Arc::new(Election::new(&cluster, &args.name));
     let stopping = process.stopping.clone();
-    let webhook = args.webhook.bind().await?;
+    let identity = args.identity.load()?;
+    let webhook = args.webhook.bind(&identity).await?;
+    let certificates = Certificates::new(&args.certificates, &identity, cluster.clone())?;
+    let certificates = Arc::new(certificates);
+    let keda = Arc::new(Keda::new(&args.keda));
+    let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
     let index = Arc::new(Index::default());
     let (recorder, send_events) = Recorder::new(cluster.clone(), &args.name);
     let authentications = Authentications::new(cluster.clone(), index.clone(), recorder.clone());
     let authentications = Arc::new(authentications);
 
-    let lead = async || {
+    let tend_objects = async || {
         tokio::join!(
-            assignment::run(&cluster, &election),
             labelling::run::<ScaledObject>(&cluster),
             labelling::run::<ScaledJob>(&cluster),
             authentications.lead(),
         );
     };
+    let lead = async || {
+        let assign = async {
+            keda.until(|presence| *presence != Presence::Unknown).await;
+            assignment::run(&cluster, &election, &keda).await;
+        };
+        tokio::join!(
+            certificates.lead(),
+            assign,
+            keda.while_absent(&tend_objects)
+        );
+    };
     let ready = {
+        let (keda, permissions) = (keda.clone(), permissions.clone());
+        let (identity, certificates) = (identity.clone(), certificates.clone());
         let (election, index) = (election.clone(), index.clone());
         let (authentications, admits) = (authentications.clone(), webhook.is_some());
         move || {
             election.health()?;
+            permissions.health()?;
+            keda.health()?;
+            certificates.health()?;
             authentications.health()?;
-            if admits { index.knows_rivals() } else { Ok(()) }
+            if admits {
+                identity.health().and(index.knows_rivals())
+            } else {
+                Ok(())
+            }
         }
     };
     let admit = async {
@@ -91,6 +155,8 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             () = index.follow_scaled(&cluster, |claim| authentications.touch(claim)) => {}
             () = authentications.follow() => {}
             () = send_events => {}
+            () = keda.follow(&cluster) => {}
+            _ = join(shoal_cluster::identity::follow(&cluster, &identity), permissions.confirm()) => {}
         }
     };
     process.supervise(ready, work).await;

@@ -53,6 +53,10 @@ pub struct ClusterArgs {
     /// Requests that may go at once after a quiet time
     #[arg(long, env = "SHOAL_KUBE_API_BURST", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     kube_api_burst: u32,
+
+    /// At the start, ask the API server about each permission, and stay unready while one is missing
+    #[arg(long, env = "SHOAL_CHECK_PERMISSIONS")]
+    check_permissions: bool,
 }
 
 impl ClusterArgs {
@@ -84,6 +88,7 @@ impl ClusterArgs {
             client,
             namespace: self.namespace.clone(),
             watched,
+            check_permissions: self.check_permissions,
             throttle: Throttle::new(self.kube_api_qps, self.kube_api_burst),
             calls: CALLS.clone(),
         }))
@@ -98,6 +103,7 @@ struct Inner {
     namespace: String,
     /// Empty for all.
     watched: Vec<String>,
+    check_permissions: bool,
     throttle: Throttle,
     calls: IntCounterVec,
 }
@@ -110,6 +116,15 @@ impl Cluster {
     /// Shoal's own namespace.
     pub fn namespace(&self) -> &str {
         &self.0.namespace
+    }
+
+    /// The namespaces that Shoal looks after. Empty for all.
+    pub fn watched(&self) -> &[String] {
+        &self.0.watched
+    }
+
+    pub(crate) fn checks_permissions(&self) -> bool {
+        self.0.check_permissions
     }
 
     pub fn api<K>(&self, namespace: &str) -> Api<K>

@@ -69,6 +69,15 @@ where
     stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)))
 }
 
+/// Watches the objects of one name, which RBAC can allow by `resourceNames`.
+pub fn watch_named<K>(api: Api<K>, name: &str) -> impl Stream<Item = Change<K>> + Send + use<K>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    let selector = format!("metadata.name={name}");
+    watch(api, watcher::Config::default().fields(&selector))
+}
+
 /// Merges the watches of several namespaces.
 pub(crate) fn watch_all<K>(
     apis: Vec<Api<K>>,

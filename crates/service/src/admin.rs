@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -11,11 +11,13 @@ use axum::{
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use tokio_util::sync::CancellationToken;
 
+/// Long enough that an ordinary start logs no complaint.
+const READINESS_EVERY: Duration = Duration::from_secs(3);
+
 pub(crate) fn routes(
     stopping: CancellationToken,
-    ready: impl Fn() -> Result<(), String> + Send + Sync + 'static,
+    ready: Arc<impl Fn() -> Result<(), String> + Send + Sync + 'static>,
 ) -> Router {
-    let ready = Arc::new(ready);
     let readyz = async move || match ready() {
         _ if stopping.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "shutting down".into()),
         Ok(()) => (StatusCode::OK, "ok".into()),
@@ -25,6 +27,21 @@ pub(crate) fn routes(
         .route("/healthz", get(async || "ok"))
         .route("/readyz", get(readyz))
         .route("/metrics", get(metrics))
+}
+
+/// Logs each new reason for not being ready, since kubelet does not show a probe's answer.
+pub(crate) async fn log_readiness(ready: impl Fn() -> Result<(), String>) {
+    let mut last = Ok(());
+    loop {
+        tokio::time::sleep(READINESS_EVERY).await;
+        let now = ready();
+        match &now {
+            _ if now == last => {}
+            Ok(()) => tracing::info!("ready"),
+            Err(reason) => tracing::warn!("not ready: {reason}"),
+        }
+        last = now;
+    }
 }
 
 async fn metrics() -> impl IntoResponse {

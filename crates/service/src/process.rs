@@ -1,6 +1,6 @@
 //! The life of a process: start, signals, and exit.
 
-use std::{net::SocketAddr, num::NonZero, process::ExitCode, thread, time::Duration};
+use std::{net::SocketAddr, num::NonZero, process::ExitCode, sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
@@ -39,9 +39,11 @@ impl Process {
         ready: impl Fn() -> Result<(), String> + Send + Sync + 'static,
         work: impl Future<Output = ()>,
     ) {
-        let routes = admin::routes(self.stopping, ready);
+        let ready = Arc::new(ready);
+        let routes = admin::routes(self.stopping, ready.clone());
         tokio::select! {
             () = work => {}
+            () = admin::log_readiness(&*ready) => {}
             () = self.admin.serve(routes, CancellationToken::new()) => {}
         }
     }

@@ -18,7 +18,7 @@ use serde_json::Value;
 use shoal_cluster::Cluster;
 use shoal_service::{
     Server, flag,
-    tls::{Clients, IdentityArgs},
+    tls::{Clients, Identity},
 };
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::sync::CancellationToken;
@@ -57,18 +57,15 @@ pub struct WebhookArgs {
     /// Do not serve the webhook. No certificate is needed then
     #[arg(long, env = "SHOAL_NO_WEBHOOK")]
     no_webhook: bool,
-
-    #[command(flatten)]
-    identity: IdentityArgs,
 }
 
 impl WebhookArgs {
     /// `None` if the webhook is turned off.
-    pub async fn bind(&self) -> anyhow::Result<Option<Server>> {
+    pub async fn bind(&self, identity: &Identity) -> anyhow::Result<Option<Server>> {
         if self.no_webhook {
             return Ok(None);
         }
-        let tls = self.identity.load()?.server(Clients::Anonymous)?;
+        let tls = identity.server(Clients::Anonymous)?;
         Ok(Some(
             Server::bind(self.webhook_bind_address).await?.with_tls(tls),
         ))

@@ -20,17 +20,17 @@ use crate::user::{User, object};
 /// Holds objects that were stored before the webhook was registered.
 pub const LEGACY: &str = "legacy";
 /// The election in this namespace is never won.
-const STANDBYS: &str = "standbys";
+pub const STANDBYS: &str = "standbys";
 
 pub struct Bed {
     pub plane: ControlPlane,
-    authority: Authority,
+    pub authority: Authority,
 }
 
 pub struct Coordinator {
     pub process: Process,
     admin: SocketAddr,
-    webhook: SocketAddr,
+    pub webhook: SocketAddr,
 }
 
 /// The control plane, and the coordinator that it asks.
@@ -48,7 +48,9 @@ async fn start() -> Result<(Bed, Coordinator)> {
         plane: ControlPlane::start(options).await?,
         authority: Authority::new("shoal-ca")?,
     };
-    let identity = bed.authority.server("shoal-peer", &["127.0.0.1"])?;
+    let identity = bed
+        .authority
+        .server("shoal-peer", &["shoal-peer", "127.0.0.1"])?;
     let sandbox = bed.plane.sandbox();
     sandbox.write("certs/ca.crt", bed.authority.certificate())?;
     sandbox.write("certs/tls.crt", identity.certificate)?;
@@ -82,7 +84,7 @@ impl Bed {
     pub async fn standby(&self, name: &str, groups: &[&str]) -> Result<Coordinator> {
         let rules = json!([
             {"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get"]},
+            {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "list", "watch"]},
             {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list"]},
             {"apiGroups": ["apps"], "resources": ["deployments", "statefulsets"], "verbs": ["get"],
              "resourceNames": ["web", "missing"]},
@@ -133,7 +135,7 @@ impl Bed {
         Ok(coordinator)
     }
 
-    fn spawn(&self, name: &str, command: &mut Command) -> Result<Coordinator> {
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Coordinator> {
         let sandbox = self.plane.sandbox();
         let (admin, webhook) = (sandbox.free_address()?, sandbox.free_address()?);
         for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"] {

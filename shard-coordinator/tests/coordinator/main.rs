@@ -4,6 +4,7 @@
 
 mod authentications;
 mod bed;
+mod certificates;
 mod conflicts;
 mod rules;
 mod serving;

@@ -1,0 +1,94 @@
+//! Tells the API server which authorities to trust when it calls the adapter and the webhook.
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, stream::BoxStream};
+use k8s_openapi::{
+    ByteString, api::admissionregistration::v1::ValidatingWebhookConfiguration,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+use shoal_cluster::{CALL_LIMIT, Cluster, watch_named, within};
+
+const API_SERVICE: &str = "v1beta1.external.metrics.k8s.io";
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Bundles {
+    /// Keep the CA bundle of the external metrics APIService current, if it leads to this Service
+    #[arg(long, env = "SHOAL_ADAPTER_SERVICE", requires = "cert_secret")]
+    adapter_service: Option<String>,
+
+    /// Keep the CA bundles of this ValidatingWebhookConfiguration current
+    #[arg(long, env = "SHOAL_WEBHOOK_CONFIGURATION", requires = "cert_secret")]
+    webhook_configuration: Option<String>,
+}
+
+impl Bundles {
+    /// One stream for each object, which yields whenever that may have changed.
+    pub fn changes(&self, cluster: &Cluster) -> impl Iterator<Item = BoxStream<'static, ()>> {
+        let api_service = self.adapter_service.as_ref().map(|_| {
+            let api = Api::<APIService>::all(cluster.client());
+            watch_named(api, API_SERVICE).map(drop).boxed()
+        });
+        let webhooks = self.webhook_configuration.as_ref().map(|name| {
+            let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client());
+            watch_named(api, name).map(drop).boxed()
+        });
+        api_service.into_iter().chain(webhooks)
+    }
+
+    /// Says whether anything had to be written. One object's fault does not hold up the other.
+    pub async fn publish(&self, cluster: &Cluster, bundle: &ByteString) -> Result<bool> {
+        let (api_service, webhooks) = tokio::join!(
+            self.patch_api_service(cluster, bundle),
+            self.patch_webhooks(cluster, bundle)
+        );
+        let api_service = api_service.with_context(|| format!("the APIService {API_SERVICE}"))?;
+        Ok(api_service | webhooks.context("the ValidatingWebhookConfiguration")?)
+    }
+
+    async fn patch_api_service(&self, cluster: &Cluster, bundle: &ByteString) -> Result<bool> {
+        let Some(adapter) = &self.adapter_service else {
+            return Ok(false);
+        };
+        let api = Api::<APIService>::all(cluster.client());
+        let stored = within(CALL_LIMIT, api.get(API_SERVICE)).await?;
+        let version = stored.resource_version();
+        let spec = stored.spec.unwrap_or_default();
+        let service = spec.service.unwrap_or_default();
+        let [namespace, name] = [service.namespace, service.name].map(Option::unwrap_or_default);
+        ensure!(
+            namespace == cluster.namespace() && name == *adapter,
+            "it leads to the Service {namespace}/{name}, which is not Shoal's adapter"
+        );
+        if spec.ca_bundle.as_ref() == Some(bundle) {
+            return Ok(false);
+        }
+        let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"caBundle": bundle}});
+        let (patch, params) = (Patch::Merge(patch), PatchParams::default());
+        within(CALL_LIMIT, api.patch(API_SERVICE, &params, &patch)).await?;
+        Ok(true)
+    }
+
+    async fn patch_webhooks(&self, cluster: &Cluster, bundle: &ByteString) -> Result<bool> {
+        let Some(name) = &self.webhook_configuration else {
+            return Ok(false);
+        };
+        let api = Api::<ValidatingWebhookConfiguration>::all(cluster.client());
+        let stored = within(CALL_LIMIT, api.get(name)).await?;
+        let stale: Vec<_> = (stored.webhooks.iter().flatten())
+            .filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(bundle))
+            .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
+            .collect();
+        if stale.is_empty() {
+            return Ok(false);
+        }
+        let metadata = json!({"resourceVersion": stored.resource_version()});
+        let patch = Patch::Strategic(json!({"metadata": metadata, "webhooks": stale}));
+        within(CALL_LIMIT, api.patch(name, &PatchParams::default(), &patch)).await?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,131 @@
+//! Leaves ScaledObjects and ScaledJobs fit for a cluster without Shoal.
+//!
+//! A finalizer that nobody will remove would block its namespace's deletion. And shards stamp
+//! `lastActiveTime` rarely, so KEDA would take a busy workload for one that has long cooled down.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use kube::{
+    Api, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams},
+};
+use serde_json::json;
+use shoal_api::{ScaledJob, ScaledObject, labels::FINALIZER};
+use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority};
+use tokio::time::timeout;
+
+use crate::keda::{Keda, Presence};
+
+/// Longer than KEDA's Lease takes to run out.
+const KEDA_LIMIT: Duration = Duration::from_secs(20);
+const PAGE: u32 = 500;
+const CONCURRENCY: usize = 32;
+const ATTEMPTS: usize = 5;
+
+pub async fn run(cluster: &Cluster, keda: &Keda) -> Result<()> {
+    tokio::select! {
+        () = keda.follow(cluster) => {}
+        _ = timeout(KEDA_LIMIT, keda.until(|presence| *presence == Presence::Absent)) => {}
+    }
+    if let Presence::Running(lease) = &*keda.presence().borrow() {
+        tracing::info!(%lease, "KEDA is running, and its objects are left as they are");
+        return Ok(());
+    }
+    keda.health().map_err(|reason| anyhow!(reason))?;
+
+    let mut namespaces: Vec<_> = cluster.watched().iter().map(Some).collect();
+    if namespaces.is_empty() {
+        namespaces.push(None);
+    }
+    let mut failures = 0;
+    for kind in [
+        ApiResource::erase::<ScaledObject>(&()),
+        ApiResource::erase::<ScaledJob>(&()),
+    ] {
+        for namespace in &namespaces {
+            let api = match namespace {
+                Some(name) => Api::namespaced_with(cluster.client(), name, &kind),
+                None => Api::all_with(cluster.client(), &kind),
+            };
+            let released = release_all(cluster, &kind, &api).await;
+            failures += released.with_context(|| format!("cannot list {}", kind.plural))?;
+        }
+    }
+    ensure!(failures == 0, "{failures} objects could not be released");
+    Ok(())
+}
+
+/// Says how many failed.
+async fn release_all(
+    cluster: &Cluster,
+    kind: &ApiResource,
+    api: &Api<DynamicObject>,
+) -> Result<usize, Error> {
+    // Listed before any write, since a list that takes minutes loses its place.
+    let mut params = ListParams::default().limit(PAGE);
+    let mut keys = Vec::new();
+    loop {
+        let page = cluster.call(Priority::Upkeep, api.list(&params)).await;
+        let Some(page) = page.or_missing()? else {
+            break;
+        };
+        let due = (page.items.iter()).filter(|object| is_active(object) || is_held(object));
+        keys.extend(due.map(|object| Key::of(&object.metadata)));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            break;
+        }
+    }
+
+    let outcomes = stream::iter(&keys).map(async |key| {
+        let api = Api::namespaced_with(cluster.client(), key.namespace(), kind);
+        let mut outcome = release(cluster, &api, key.name()).await;
+        for _ in 1..ATTEMPTS {
+            if outcome.is_err() {
+                outcome = release(cluster, &api, key.name()).await;
+            }
+        }
+        outcome.inspect_err(|error| tracing::warn!(object = %key, %error, "cannot release"))
+    });
+    let outcomes: Vec<_> = outcomes.buffer_unordered(CONCURRENCY).collect().await;
+    let failures = outcomes.iter().filter(|outcome| outcome.is_err()).count();
+    tracing::info!("released {} {}", keys.len() - failures, kind.plural);
+    Ok(failures)
+}
+
+async fn release(cluster: &Cluster, api: &Api<DynamicObject>, name: &str) -> Result<(), Error> {
+    let params = PatchParams::default();
+    let steps = async {
+        let mut object = cluster.call(Priority::Upkeep, api.get(name)).await?;
+        if is_active(&object) {
+            let now = format!("{:.0}", Timestamp::now());
+            let patch = Patch::Merge(json!({"status": {"lastActiveTime": now}}));
+            let request = api.patch_status(name, &params, &patch);
+            object = cluster.call(Priority::Upkeep, request).await?;
+        }
+        if is_held(&object) {
+            object.finalizers_mut().retain(|name| name != FINALIZER);
+            // With the version, a finalizer that someone adds meanwhile is not lost.
+            let patch = Patch::Merge(json!({"metadata": {
+                "finalizers": object.finalizers(),
+                "resourceVersion": object.resource_version(),
+            }}));
+            let request = api.patch_metadata(name, &params, &patch);
+            cluster.call(Priority::Upkeep, request).await?;
+        }
+        Ok(())
+    };
+    steps.await.or_missing().map(drop)
+}
+
+fn is_active(object: &DynamicObject) -> bool {
+    let conditions = object.data["status"]["conditions"].as_array();
+    (conditions.into_iter().flatten()).any(|it| it["type"] == "Active" && it["status"] == "True")
+}
+
+fn is_held(object: &DynamicObject) -> bool {
+    object.finalizers().iter().any(|name| name == FINALIZER)
+}

@@ -22,7 +22,7 @@ pub struct Component {
     pub process: Process,
     /// Serves `/metrics`, `/healthz` and `/readyz`.
     pub metrics_address: SocketAddr,
-    /// An operator's gRPC service, or the adapter's API.
+    /// An operator's gRPC service, the adapter's API, or a coordinator's webhook.
     pub address: Option<SocketAddr>,
 }
 

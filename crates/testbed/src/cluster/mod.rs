@@ -28,6 +28,7 @@ use crate::{
     Authority, ControlPlane, Metrics, Process, Sandbox,
     control_plane::{self, ApiRequest},
     wait::{self, PATIENCE},
+    webhook,
     workload::Namespace,
 };
 
@@ -57,7 +58,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Returns once every shard holds slots, every slot is owned and the APIService is Available.
+    /// Returns once every shard holds slots, every slot is owned, the APIService is Available and
+    /// the webhook is in effect.
     pub async fn start(options: Options) -> Result<Self> {
         ensure!(
             options.shards > 0 && options.coordinators > 0,
@@ -86,7 +88,7 @@ impl Cluster {
             cluster.spawn_shard()?;
         }
         for index in 0..options.coordinators {
-            cluster.spawn_coordinator(&coordinator, index)?;
+            cluster.spawn_coordinator(&coordinator, index, options.webhook)?;
         }
         let port = cluster.spawn_adapter(&adapter)?.port();
         cluster.sandbox().supervise(cluster.ready(port)).await?;
@@ -98,6 +100,9 @@ impl Cluster {
         try_join_all(self.components().iter().map(Component::wait_until_ready)).await?;
         // Only now, since the API server backs off from an adapter that it could not reach.
         api_service::register(self.client()?, adapter_port, &self.authority).await?;
+        if let Some(address) = self.component("coordinator")?.address {
+            webhook::register(self.client()?, address, &self.authority).await?;
+        }
         self.wait_until_settled().await?;
         self.plane.controllers_ready().await
     }
@@ -249,14 +254,22 @@ impl Cluster {
         Ok(address)
     }
 
-    fn spawn_coordinator(&self, program: &Program, index: usize) -> Result<Component> {
+    fn spawn_coordinator(&self, program: &Program, index: usize, admits: bool) -> Result<Component> {
         let name = match index {
             0 => "coordinator".to_owned(),
             _ => format!("coordinator-{index}"),
         };
         let mut command = program.command();
-        command.args(["--name", &name]);
-        self.spawn(Role::Coordinator, &name, command, None)
+        command
+            .args(["--name", &name])
+            .arg("--cert-dir")
+            .arg(self.sandbox().state(CERT_DIR));
+        let webhook = admits.then(|| self.sandbox().free_address()).transpose()?;
+        match webhook {
+            Some(address) => command.args(["--webhook-bind-address", &address.to_string()]),
+            None => command.arg("--no-webhook"),
+        };
+        self.spawn(Role::Coordinator, &name, command, webhook)
     }
 
     fn spawn(

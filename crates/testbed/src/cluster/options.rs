@@ -16,6 +16,8 @@ pub struct Options {
     pub coordinators: usize,
     /// Runs kube-controller-manager, and so the HPA.
     pub controllers: bool,
+    /// Registers the first coordinator's admission webhook. Without it, invalid objects are stored.
+    pub webhook: bool,
     /// Records requests, for [`Cluster::requests`](super::Cluster::requests).
     pub audit_log: bool,
     /// The folder with Shoal's binaries. By default, the one that this program was built into.
@@ -32,6 +34,7 @@ impl Default for Options {
             shards: 3,
             coordinators: 1,
             controllers: true,
+            webhook: true,
             audit_log: false,
             binaries: None,
             operator: Extras::default(),

@@ -1,0 +1,80 @@
+groups:
+  - name: shoal
+    rules:
+      # One step up tilts the slope for three hours, so only growth that goes on lasts for six.
+      - alert: ShoalMemoryGrowing
+        expr: |
+          deriv(process_resident_memory_bytes[3h]) * 3600 > 1024 * 1024
+          and ignoring (version) shoal_build_info
+          unless sum without (kind) (shoal_objects) > 1.02 * sum without (kind) (shoal_objects offset 3h)
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: A Shoal process's memory has grown for six hours.
+          description: >-
+            {{ $labels.pod }} gains {{ $value | humanize1024 }}B an hour, and more objects do not explain it.
+            Compare its heap, tasks and connections on the dashboard.
+
+      - alert: ShoalMemoryNearLimit
+        expr: process_resident_memory_bytes / shoal_memory_limit_bytes > 0.9
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A Shoal process is close to its memory limit.
+          description: >-
+            {{ $labels.pod }} uses {{ $value | humanizePercentage }} of its limit. Raise the limit, or add shards.
+
+      - alert: ShoalSlotsUnowned
+        expr: max without (instance, pod) (shoal_slots_unowned) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: Some objects have no shard, and are not being scaled.
+          description: >-
+            {{ $value }} of 1024 slots have no owner. Check that shards are running and can reach the API server.
+
+      - alert: ShoalNoLeader
+        expr: max without (instance, pod) (shoal_coordinator_leading) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No Shoal coordinator leads.
+          description: New objects are not picked up, and a lost shard's slots would stay unowned.
+
+      - alert: ShoalPollsLate
+        expr: histogram_quantile(0.99, rate(shoal_poll_lag_seconds_bucket[5m])) > 5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A shard polls its triggers late.
+          description: >-
+            On {{ $labels.pod }}, one poll in a hundred starts {{ $value | humanizeDuration }} late or more.
+            Give it more CPU, or add shards.
+
+      # A trigger that fails is its owner's to mend, and counts as no_value.
+      - alert: ShoalAdapterErrors
+        expr: |
+          sum without (outcome) (rate(shoal_adapter_requests_total{outcome="unreachable"}[5m]))
+          / sum without (outcome) (rate(shoal_adapter_requests_total[5m])) > 0.02
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: HPAs get no metrics, because the adapter cannot reach shards.
+          description: >-
+            {{ $value | humanizePercentage }} of the requests to {{ $labels.pod }} fail.
+            Check the shards, their certificates and any NetworkPolicy.
+
+      - alert: ShoalScalerCacheTooSmall
+        expr: rate(shoal_scaler_cache_evictions_total{cause="size"}[10m]) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: A shard has more objects than its scaler cache holds.
+          description: "{{ $labels.pod }} keeps rebuilding scalers. Raise --scaler-cache-size, or add shards."

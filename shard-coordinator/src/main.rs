@@ -6,10 +6,13 @@ mod assignment;
 mod authentications;
 mod certificates;
 mod election;
+mod event_sources;
+mod finalizer;
 mod index;
 mod keda;
 mod labelling;
 mod metrics;
+mod registered;
 mod release;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
@@ -17,8 +20,9 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 use clap::Parser;
 use futures::future::join;
 use shoal_api::{ScaledJob, ScaledObject};
+use shoal_cloudevents::{CloudEventArgs, CloudEvents};
 use shoal_cluster::{ClusterArgs, Need, Permissions, events::Recorder};
-use shoal_service::{Process, ProcessArgs, tls::IdentityArgs};
+use shoal_service::{Process, ProcessArgs, RootArgs, tls::IdentityArgs};
 use tokio::time::timeout;
 
 use crate::{
@@ -63,6 +67,12 @@ struct Args {
     keda: KedaArgs,
 
     #[command(flatten)]
+    cloud_events: CloudEventArgs,
+
+    #[command(flatten)]
+    roots: RootArgs,
+
+    #[command(flatten)]
     cluster: ClusterArgs,
 
     #[command(flatten)]
@@ -101,14 +111,22 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
     let index = Arc::new(Index::default());
     let (recorder, send_events) = Recorder::new(cluster.clone(), &args.name);
+    let http = shoal_scalers::Settings {
+        extra_roots: args.roots.load()?,
+        ..Default::default()
+    };
+    let cloud_events = CloudEvents::new(&args.cloud_events, cluster.clone(), http);
+    let recorder = recorder.with_listener(cloud_events.clone());
     let authentications = Authentications::new(cluster.clone(), index.clone(), recorder.clone());
     let authentications = Arc::new(authentications);
+    registered::register(authentications.clone(), cloud_events.clone());
 
     let tend_objects = async || {
         tokio::join!(
             labelling::run::<ScaledObject>(&cluster),
             labelling::run::<ScaledJob>(&cluster),
             authentications.lead(),
+            event_sources::lead(&cluster, &cloud_events),
         );
     };
     let lead = async || {
@@ -154,6 +172,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             () = until_stopped => {}
             () = index.follow_scaled(&cluster, |claim| authentications.touch(claim)) => {}
             () = authentications.follow() => {}
+            () = cloud_events.run() => {}
             () = send_events => {}
             () = keda.follow(&cluster) => {}
             _ = join(shoal_cluster::identity::follow(&cluster, &identity), permissions.confirm()) => {}

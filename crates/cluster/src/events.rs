@@ -1,6 +1,8 @@
 //! Kubernetes events, sent in the background so that nothing waits for them.
 
-use futures::{StreamExt, stream};
+use std::sync::Arc;
+
+use futures::{StreamExt, future::BoxFuture, stream};
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::MicroTime,
@@ -30,7 +32,7 @@ pub struct Subject {
     pub api_version: &'static str,
     pub kind: &'static str,
     pub key: Key,
-    pub uid: std::sync::Arc<str>,
+    pub uid: Arc<str>,
 }
 
 #[derive(Debug)]
@@ -41,8 +43,18 @@ pub struct Notice {
     pub message: String,
 }
 
+/// Is told of every notice, whether or not its Kubernetes event gets through.
+pub trait Listener: Send + Sync {
+    /// Must not wait.
+    fn hear(&self, notice: &Notice, time: jiff::Timestamp);
+
+    /// Waits until all that was heard has been dealt with.
+    fn flushed(&self) -> BoxFuture<'_, ()>;
+}
+
 #[derive(Clone)]
 pub struct Recorder {
+    listener: Option<Arc<dyn Listener>>,
     queue: mpsc::Sender<(jiff::Timestamp, Notice)>,
     dropped: IntCounter,
 }
@@ -56,6 +68,7 @@ impl Recorder {
             "Kubernetes events that were lost, because the queue was full or the call failed.",
         );
         let recorder = Self {
+            listener: None,
             queue,
             dropped: dropped.clone(),
         };
@@ -81,6 +94,11 @@ impl Recorder {
         (recorder, work)
     }
 
+    pub fn with_listener(mut self, listener: Arc<dyn Listener>) -> Self {
+        self.listener = Some(listener);
+        self
+    }
+
     /// Logs the notice and queues its event. Callers report changes, never a lasting state.
     pub fn record(&self, mut notice: Notice) {
         let Notice {
@@ -97,18 +115,21 @@ impl Recorder {
         notice
             .message
             .truncate(notice.message.floor_char_boundary(MAX_NOTE));
-        if self
-            .queue
-            .try_send((jiff::Timestamp::now(), notice))
-            .is_err()
-        {
+        let time = jiff::Timestamp::now();
+        if let Some(listener) = &self.listener {
+            listener.hear(&notice, time);
+        }
+        if self.queue.try_send((time, notice)).is_err() {
             self.dropped.inc();
         }
     }
 
-    /// Waits until every queued event has been taken up for sending.
+    /// Waits until every queued event has been taken up for sending, and the listener is done.
     pub async fn flushed(&self) {
         drop(self.queue.reserve_many(QUEUE).await);
+        if let Some(listener) = &self.listener {
+            listener.flushed().await;
+        }
     }
 }
 

@@ -5,14 +5,18 @@ mod agenda;
 mod backoff;
 pub mod flag;
 mod logging;
+pub mod memory;
 pub mod metrics;
+mod otlp;
 mod process;
+mod roots;
 mod server;
 pub mod tls;
 
 pub use agenda::Agenda;
 pub use backoff::Backoff;
 pub use process::{Process, ProcessArgs, run};
+pub use roots::RootArgs;
 pub use server::{ClientCertificates, Server};
 
 /// jemalloc returns freed memory to the system and can say how much is in use.

@@ -5,7 +5,6 @@ use prometheus::{
     core::{Collector, Desc},
     proto::MetricFamily,
 };
-use tikv_jemalloc_ctl::{epoch, stats};
 
 /// Adds a metric to `/metrics`.
 ///
@@ -43,54 +42,66 @@ pub fn seconds(name: &str, help: &str) -> Histogram {
 }
 
 /// Adds a gauge whose value is read at each scrape.
-pub fn sampled(name: &str, help: &str, read: impl Fn() -> usize + Clone + Send + Sync + 'static) {
-    register(IntGauge::new(name, help).map(|gauge| Sampled { gauge, read }));
+pub fn sampled(name: &str, help: &str, read: impl Fn() -> usize + Send + Sync + 'static) {
+    let opts = Opts::new(name, help);
+    collected(
+        move || IntGauge::with_opts(opts.clone()),
+        move |gauge| gauge.set(read() as i64),
+    );
 }
 
-#[derive(Clone)]
-struct Sampled<F> {
-    gauge: IntGauge,
-    read: F,
+/// Adds a metric that is made anew and filled at each scrape, so that it keeps no series.
+///
+/// # Panics
+/// As [`register`] does.
+pub fn collected<M: Collector + 'static>(
+    make: impl Fn() -> prometheus::Result<M> + Send + Sync + 'static,
+    fill: impl Fn(&M) + Send + Sync + 'static,
+) {
+    let registered =
+        make().and_then(|empty| prometheus::register(Box::new(Collected { empty, make, fill })));
+    registered.expect("metric names are valid and distinct");
 }
 
-impl<F: Fn() -> usize + Send + Sync> Collector for Sampled<F> {
+struct Collected<M, Make, Fill> {
+    empty: M,
+    make: Make,
+    fill: Fill,
+}
+
+impl<M, Make, Fill> Collector for Collected<M, Make, Fill>
+where
+    M: Collector,
+    Make: Fn() -> prometheus::Result<M> + Send + Sync,
+    Fill: Fn(&M) + Send + Sync,
+{
     fn desc(&self) -> Vec<&Desc> {
-        self.gauge.desc()
+        self.empty.desc()
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        self.gauge.set((self.read)() as i64);
-        self.gauge.collect()
+        let metric = (self.make)().expect("it was made once already");
+        (self.fill)(&metric);
+        metric.collect()
     }
 }
 
 pub(crate) fn register_process_metrics(runtime: tokio::runtime::Handle) {
+    let version = env!("CARGO_PKG_VERSION");
     gauges("shoal_build_info", "The version of Shoal.", &["version"])
-        .with_label_values(&[env!("CARGO_PKG_VERSION")])
+        .with_label_values(&[version])
+        .set(1);
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    let labels = ["version", "git_commit", "goversion", "goos", "goarch"];
+    let commit = option_env!("SHOAL_GIT_COMMIT").unwrap_or_default();
+    gauges("keda_build_info", "The version of Shoal.", &labels)
+        .with_label_values(&[version, commit, "", std::env::consts::OS, architecture])
         .set(1);
     sampled("shoal_tasks", "Asynchronous tasks alive.", move || {
         runtime.metrics().num_alive_tasks()
     });
-    let allocator = |name, help, read: fn() -> tikv_jemalloc_ctl::Result<usize>| {
-        sampled(name, help, move || {
-            // jemalloc refreshes its statistics only when asked to.
-            let fresh = epoch::advance().and_then(|_| read());
-            fresh.expect("jemalloc is built with statistics")
-        });
-    };
-    allocator(
-        "shoal_allocator_allocated_bytes",
-        "Heap memory in use.",
-        stats::allocated::read,
-    );
-    allocator(
-        "shoal_allocator_active_bytes",
-        "Memory in pages that hold something in use.",
-        stats::active::read,
-    );
-    allocator(
-        "shoal_allocator_resident_bytes",
-        "Memory that the allocator holds, in use or not.",
-        stats::resident::read,
-    );
 }

@@ -1,12 +1,16 @@
 //! The life of a process: start, signals, and exit.
 
-use std::{net::SocketAddr, num::NonZero, process::ExitCode, sync::Arc, thread, time::Duration};
+use std::{
+    net::SocketAddr, num::NonZero, path::PathBuf, process::ExitCode, sync::Arc, thread,
+    time::Duration,
+};
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Server, admin, flag, logging::LogArgs, metrics};
+use crate::{Server, admin, flag, logging::LogArgs, memory, metrics, otlp::Exporter};
 
 /// Each thread costs memory, and a container sees all of its node's cores.
 const MAX_THREADS: usize = 4;
@@ -20,6 +24,19 @@ pub struct ProcessArgs {
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, env = "SHOAL_METRICS_BIND_ADDRESS", default_value = ":8080", value_parser = flag::address)]
     metrics_bind_address: SocketAddr,
+
+    /// Push the keda_* metrics over OTLP, as the OTEL_EXPORTER_OTLP_* variables say
+    #[arg(long, env = "SHOAL_ENABLE_OPENTELEMETRY_METRICS", value_name = "BOOL", action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    enable_opentelemetry_metrics: bool,
+
+    /// The file that holds the container's memory limit, for shoal_memory_limit_bytes
+    #[arg(
+        long,
+        env = "SHOAL_MEMORY_LIMIT_FILE",
+        default_value = "/sys/fs/cgroup/memory.max"
+    )]
+    memory_limit_file: PathBuf,
 
     #[command(flatten)]
     log: LogArgs,
@@ -83,6 +100,9 @@ async fn until_stopped(
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     metrics::register_process_metrics(tokio::runtime::Handle::current());
+    memory::register(args.memory_limit_file.clone());
+    let exporter = (args.enable_opentelemetry_metrics.then(Exporter::from_env)).transpose()?;
+    let _exporting = exporter.map(|exporter| AbortOnDropHandle::new(tokio::spawn(exporter.run())));
     let stopping = CancellationToken::new();
     let process = Process {
         stopping: stopping.clone(),

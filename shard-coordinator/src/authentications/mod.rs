@@ -16,13 +16,13 @@ use std::{
 
 use futures::{Stream, StreamExt, stream};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Resource,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
     runtime::watcher::Config,
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication, labels::FINALIZER};
+use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication};
 use shoal_cluster::{
     Change, Cluster, Error, Key, OrMissing, Priority, Unparsed,
     events::{Notice, Recorder},
@@ -35,7 +35,10 @@ use self::{
     known::{Happening, Known, claim},
     status::Users,
 };
-use crate::index::{Claim, Index};
+use crate::{
+    finalizer,
+    index::{Claim, Index},
+};
 
 /// A change waits this long, so that those that follow it share its write.
 const DEBOUNCE: Duration = Duration::from_secs(2);
@@ -72,6 +75,10 @@ impl Authentications {
             0 => self.index.knows_users(),
             _ => Err("has not listed the TriggerAuthentications yet".into()),
         }
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.known.lock().values().map(|k| k.key.clone()).collect()
     }
 
     /// Has the leader look at an authentication soon. Any other claim is ignored.
@@ -176,22 +183,7 @@ impl Authentications {
         let (api, name) = (self.api(known), known.key.name());
         let params = PatchParams::default();
         if known.has_kedas_finalizer {
-            let stored = self
-                .cluster
-                .call(Priority::Upkeep, api.get_metadata(name))
-                .await?;
-            let kept: Vec<_> = stored
-                .finalizers()
-                .iter()
-                .filter(|f| *f != FINALIZER)
-                .collect();
-            // With the version, a finalizer that someone adds meanwhile is not lost.
-            let metadata =
-                json!({"finalizers": kept, "resourceVersion": stored.resource_version()});
-            let patch = Patch::Merge(json!({"metadata": metadata}));
-            self.cluster
-                .call(Priority::Upkeep, api.patch_metadata(name, &params, &patch))
-                .await?;
+            finalizer::remove(&self.cluster, &api, name).await?;
         }
         if self.index.knows_users().is_err() {
             // Half an index would give a wrong list.

@@ -8,13 +8,12 @@ use shoal_api::labels::FINALIZER;
 use shoal_testbed::wait::{self, PATIENCE};
 
 use crate::{
-    bed,
+    bed::{self, LEADING},
     user::{User, job, keda, object, trigger},
 };
 
 const LOCAL: &str = "TriggerAuthentication";
 const GLOBAL: &str = "ClusterTriggerAuthentication";
-const LEADING: &str = "shoal_coordinator_leading 1";
 
 fn using(kind: &str, name: &str) -> Value {
     json!([trigger(
@@ -58,9 +57,9 @@ async fn wait_for_events(user: &User, kind: &str, endings: &[&str]) -> Result<()
     .await
 }
 
-/// One test, since there is one leader at a time.
 #[tokio::test]
 async fn the_leader_keeps_status_and_events_and_its_successors_repeat_nothing() -> Result<()> {
+    let _turn = bed::LEADERSHIP.lock().await;
     let (bed, _) = bed::shared().await;
     let (shop, bank) = (User::new("shop").await, User::new("bank").await);
 

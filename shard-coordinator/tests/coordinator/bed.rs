@@ -13,7 +13,7 @@ use shoal_testbed::{
     webhook,
     workload::Namespace,
 };
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::user::{User, object};
 
@@ -21,6 +21,11 @@ use crate::user::{User, object};
 pub const LEGACY: &str = "legacy";
 /// The election in this namespace is never won.
 pub const STANDBYS: &str = "standbys";
+
+/// In the metrics of a coordinator that leads.
+pub const LEADING: &str = "shoal_coordinator_leading 1";
+/// Held by the test whose candidates may lead.
+pub static LEADERSHIP: Mutex<()> = Mutex::const_new(());
 
 pub struct Bed {
     pub plane: ControlPlane,
@@ -135,6 +140,20 @@ impl Bed {
         Ok(coordinator)
     }
 
+    /// Starts a coordinator that neither leads nor admits.
+    pub fn bystander(
+        &self,
+        name: &str,
+        configure: impl FnOnce(&mut Command),
+    ) -> Result<Coordinator> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_shoal-coordinator"));
+        command
+            .args(["--namespace", STANDBYS, "--no-webhook", "--kubeconfig"])
+            .arg(self.plane.kubeconfig_for(name)?);
+        configure(&mut command);
+        self.spawn(name, &mut command)
+    }
+
     pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Coordinator> {
         let sandbox = self.plane.sandbox();
         let (admin, webhook) = (sandbox.free_address()?, sandbox.free_address()?);
@@ -174,13 +193,24 @@ impl Bed {
     }
 }
 
+/// A leader that outlived a failed test would fail the next ones too.
+impl Drop for Coordinator {
+    fn drop(&mut self) {
+        self.process.kill();
+    }
+}
+
 impl Coordinator {
+    pub async fn get(&self, path: &str) -> Result<String> {
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let request = client.build()?.get(format!("http://{}{path}", self.admin));
+        Ok(request.send().await?.text().await?)
+    }
+
     /// Waits until a page such as `/metrics` has this line.
     pub async fn wait_for(&self, path: &str, line: &str) -> Result<()> {
-        let client = reqwest::Client::builder().no_proxy().build()?;
-        let url = format!("http://{}{path}", self.admin);
         wait::until(format!("{line:?} in {path}"), PATIENCE, async || {
-            let page = client.get(&url).send().await?.text().await?;
+            let page = self.get(path).await?;
             anyhow::ensure!(page.lines().any(|found| found == line), page);
             Ok(())
         })

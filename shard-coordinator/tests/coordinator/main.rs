@@ -5,7 +5,9 @@
 mod authentications;
 mod bed;
 mod certificates;
+mod cloud_events;
 mod conflicts;
+mod otlp;
 mod rules;
 mod serving;
 mod user;

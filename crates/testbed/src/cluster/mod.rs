@@ -254,7 +254,12 @@ impl Cluster {
         Ok(address)
     }
 
-    fn spawn_coordinator(&self, program: &Program, index: usize, admits: bool) -> Result<Component> {
+    fn spawn_coordinator(
+        &self,
+        program: &Program,
+        index: usize,
+        admits: bool,
+    ) -> Result<Component> {
         let name = match index {
             0 => "coordinator".to_owned(),
             _ => format!("coordinator-{index}"),

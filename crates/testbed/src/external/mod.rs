@@ -1,7 +1,5 @@
 //! An external scaler written in Python with grpcio, whose answers a test sets.
 
-mod python;
-
 use std::{collections::BTreeMap, fs, net::SocketAddr};
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +11,7 @@ use tokio::{
 };
 
 use crate::{
-    Identity, Process, Sandbox,
+    Identity, Process, Sandbox, python,
     wait::{self, PATIENCE},
 };
 

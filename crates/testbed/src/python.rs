@@ -1,4 +1,4 @@
-//! A Python that can import the server's pinned packages, which are installed into the cache.
+//! A Python that can import the servers' pinned packages, which are installed into the cache.
 
 use std::{fs, path::Path, process::Command, time::Duration};
 

@@ -1,0 +1,103 @@
+//! Pushes the `keda_*` metrics to an OpenTelemetry collector, under KEDA's instrument names.
+//!
+//! Each export is converted from the Prometheus registry, so no series is kept twice, and one that
+//! leaves `/metrics` leaves the export too. A failed export is not repeated: sums are cumulative,
+//! and the next one makes up for it.
+
+mod instruments;
+mod messages;
+mod settings;
+mod transport;
+
+use std::{env, time::Duration};
+
+use prometheus::IntCounter;
+use prost::Message;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use self::{
+    instruments::Span,
+    messages::{Attribute, ExportRequest, Resource, ResourceMetrics, Scope, ScopeMetrics},
+    settings::Settings,
+    transport::Transport,
+};
+use crate::metrics::counter;
+
+/// The name of KEDA's meter.
+const SCOPE: &str = "keda-open-telemetry-metrics";
+
+pub(crate) struct Exporter {
+    transport: Transport,
+    interval: Duration,
+    resource: Vec<Attribute>,
+    started: u64,
+    failures: IntCounter,
+}
+
+impl Exporter {
+    pub fn from_env() -> anyhow::Result<Self> {
+        let settings = Settings::read(|name| env::var(name).ok())?;
+        let resource = settings.resource.iter();
+        Ok(Self {
+            resource: resource.map(|(k, v)| Attribute::text(k, v)).collect(),
+            interval: settings.interval,
+            transport: Transport::new(settings)?,
+            started: now(),
+            failures: counter(
+                "shoal_otlp_export_failures_total",
+                "Exports that the OpenTelemetry collector did not take in full.",
+            ),
+        })
+    }
+
+    pub async fn run(self) {
+        let mut ticks = interval_at(Instant::now() + self.interval, self.interval);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut was_failing = false;
+        loop {
+            ticks.tick().await;
+            let outcome = self.export().await;
+            match &outcome {
+                Err(error) if !was_failing => tracing::warn!("cannot export over OTLP: {error:#}"),
+                Ok(()) if was_failing => tracing::info!("exporting over OTLP again"),
+                _ => {}
+            }
+            was_failing = outcome.is_err();
+            self.failures.inc_by(was_failing.into());
+        }
+    }
+
+    async fn export(&self) -> anyhow::Result<()> {
+        let families = tokio::task::spawn_blocking(prometheus::gather).await?;
+        let span = Span {
+            start: self.started,
+            end: now(),
+        };
+        for family in families {
+            for metric in instruments::convert(&family, span) {
+                let request = self.request(metric).encode_to_vec();
+                self.transport.send(request).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn request(&self, metric: messages::Metric) -> ExportRequest {
+        ExportRequest {
+            resources: vec![ResourceMetrics {
+                resource: Some(Resource {
+                    attributes: self.resource.clone(),
+                }),
+                scopes: vec![ScopeMetrics {
+                    scope: Some(Scope { name: SCOPE.into() }),
+                    metrics: vec![metric],
+                }],
+            }],
+        }
+    }
+}
+
+/// Nanoseconds since 1970.
+fn now() -> u64 {
+    jiff::Timestamp::now().as_nanosecond() as u64
+}

@@ -1,0 +1,36 @@
+//! The authorities that an administrator adds for outgoing calls.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use rustls::pki_types::CertificateDer;
+
+use crate::tls;
+
+#[derive(Debug, clap::Args)]
+pub struct RootArgs {
+    /// Folders of PEM certificates to trust beside the system's. A folder that does not exist is skipped
+    #[arg(
+        long,
+        env = "SHOAL_CA_DIR",
+        default_value = "/custom/ca",
+        value_delimiter = ','
+    )]
+    ca_dir: Vec<PathBuf>,
+}
+
+impl RootArgs {
+    pub fn load(&self) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+        let mut roots = Vec::new();
+        for folder in self.ca_dir.iter().filter(|folder| folder.exists()) {
+            let context = || format!("cannot read {}", folder.display());
+            for entry in folder.read_dir().with_context(context)? {
+                let path = entry.with_context(context)?.path();
+                if path.is_file() {
+                    roots.extend(tls::certificates(&path)?);
+                }
+            }
+        }
+        Ok(roots)
+    }
+}

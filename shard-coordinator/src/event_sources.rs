@@ -1,0 +1,78 @@
+//! The Active condition of CloudEventSources and ClusterCloudEventSources. Only the leader writes it.
+
+use std::time::Duration;
+
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
+};
+use serde_json::json;
+use shoal_api::{CloudEventSource, ClusterCloudEventSource, ConditionType, Conditions};
+use shoal_cloudevents::{CloudEvents, SourceState};
+use shoal_cluster::{Cluster, Error, OrMissing, Priority};
+use tokio::time::sleep;
+
+use crate::finalizer;
+
+/// So a sink that comes and goes costs at most one write in this time.
+const REVIEW_EVERY: Duration = Duration::from_secs(2);
+const RETRY_REFUSED: Duration = Duration::from_secs(30);
+
+/// The leader's work, for one term.
+pub async fn lead(cluster: &Cluster, events: &CloudEvents) {
+    loop {
+        let mut pause = REVIEW_EVERY;
+        for source in events.states() {
+            if let Err(error) = settle(cluster, &source).await.or_missing()
+                && !error.is_conflict()
+            {
+                tracing::warn!(source = %source.key, %error, "cannot update a CloudEventSource");
+                if error.is_lasting() {
+                    pause = RETRY_REFUSED;
+                }
+            }
+        }
+        sleep(pause).await;
+    }
+}
+
+async fn settle(cluster: &Cluster, source: &SourceState) -> Result<(), Error> {
+    let (namespace, name) = (source.key.namespace(), source.key.name());
+    if source.has_kedas_finalizer {
+        finalizer::remove(cluster, &api(cluster, namespace), name).await?;
+    }
+    let conditions = conditions(source);
+    if conditions != source.conditions {
+        let patch = Patch::Merge(json!({"status": {"conditions": conditions}}));
+        let (api, params) = (api(cluster, namespace), PatchParams::default());
+        let request = api.patch_status(name, &params, &patch);
+        cluster.call(Priority::Upkeep, request).await?;
+    }
+    Ok(())
+}
+
+fn conditions(source: &SourceState) -> Conditions {
+    let failure = source.attempt.as_ref().and_then(|a| a.failure.as_ref());
+    let failure =
+        failure.map(|why| format!("Failed to send events to the configured destination: {why}"));
+    let (is_active, reason, message) = match source.fault.clone().or(failure) {
+        Some(message) => (false, "CloudEventSourceFailed", message),
+        None => {
+            let message = "Is configured to send events to the configured destination";
+            (true, "CloudEventSourceActive", message.into())
+        }
+    };
+    let mut conditions = source.conditions.clone();
+    conditions.set(ConditionType::Active, is_active.into(), reason, message);
+    conditions
+}
+
+fn api(cluster: &Cluster, namespace: &str) -> Api<DynamicObject> {
+    if namespace.is_empty() {
+        let resource = ApiResource::erase::<ClusterCloudEventSource>(&());
+        Api::all_with(cluster.client(), &resource)
+    } else {
+        let resource = ApiResource::erase::<CloudEventSource>(&());
+        Api::namespaced_with(cluster.client(), namespace, &resource)
+    }
+}

@@ -1,0 +1,18 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry \
+    --mount=type=cache,target=/source/target \
+    cargo build --release --locked --bin shoal-operator --bin shoal-adapter --bin shoal-coordinator \
+    && image/assemble /image \
+        target/release/shoal-operator target/release/shoal-adapter target/release/shoal-coordinator
+
+FROM scratch
+LABEL org.opencontainers.image.title="Shoal" \
+      org.opencontainers.image.description="Sharded event-driven autoscaling for Kubernetes" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /image /
+COPY LICENSE /LICENSE
+ENV PATH=/usr/local/bin
+USER 65532:65532
+CMD ["shoal-operator"]

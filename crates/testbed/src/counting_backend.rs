@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    net::{Ipv4Addr, SocketAddr},
     sync::Arc,
     time::Instant,
 };
@@ -40,10 +41,19 @@ impl CountingBackend {
     pub const HISTORY: usize = 1024;
 
     pub fn start() -> Result<Self> {
+        Self::start_at(Ipv4Addr::LOCALHOST)
+    }
+
+    /// For a [`Node`](crate::node::Node), whose pods cannot reach its loopback.
+    pub fn start_at(ip: Ipv4Addr) -> Result<Self> {
         let records = Records::default();
         let routes = Router::new().route("/api/v1/query", get(answer));
-        let server = LoopbackServer::start(routes.with_state(records.clone()))?;
+        let server = LoopbackServer::start_at(ip, routes.with_state(records.clone()))?;
         Ok(Self { records, server })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
     }
 
     /// What a trigger's `serverAddress` should be.

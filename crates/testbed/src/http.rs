@@ -20,7 +20,12 @@ pub struct LoopbackServer {
 
 impl LoopbackServer {
     pub fn start(router: Router) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        Self::start_at(Ipv4Addr::LOCALHOST, router)
+    }
+
+    /// For an address in a network namespace of the test's own.
+    pub(crate) fn start_at(ip: Ipv4Addr, router: Router) -> Result<Self> {
+        let listener = TcpListener::bind((ip, 0))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
         let runtime = tokio::runtime::Builder::new_current_thread()

@@ -13,6 +13,7 @@ pub mod google;
 mod http;
 pub mod kafka;
 mod metrics;
+pub mod node;
 pub mod otlp;
 mod prometheus;
 mod python;

@@ -20,6 +20,11 @@ pub const ETCD: Tool = Tool::new("etcd", &["etcd=3.4.16"]);
 pub const KUBE_APISERVER: Tool = Tool::new("kube-apiserver", KUBERNETES);
 pub const KUBE_CONTROLLER_MANAGER: Tool = Tool::new("kube-controller-manager", KUBERNETES);
 pub const KUBECTL: Tool = Tool::new("kubectl", KUBERNETES);
+pub const KUBELET: Tool = Tool::new("kubelet", KUBERNETES);
+pub const KUBE_PROXY: Tool = Tool::new("kube-proxy", KUBERNETES);
+pub const KUBE_SCHEDULER: Tool = Tool::new("kube-scheduler", KUBERNETES);
+pub const COREDNS: Tool = Tool::new("coredns", &["coredns=1.8.4"]);
+pub const HELM: Tool = Tool::new("helm", &["kubernetes-helm=4.2.0"]);
 pub const PROMETHEUS: Tool = Tool::new("prometheus", &["prometheus=2.34.0"]);
 
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
@@ -110,6 +115,20 @@ impl Tool {
     }
 }
 
+/// Runs a command to its end, and returns what it printed. If it fails, the error has all of that.
+pub async fn output(command: impl Into<tokio::process::Command>) -> Result<String> {
+    let mut command = command.into();
+    let run = command.kill_on_drop(true).output().await?;
+    let [printed, complaints] = [&run.stdout, &run.stderr].map(|it| String::from_utf8_lossy(it));
+    let program = command.as_std().get_program().display();
+    ensure!(
+        run.status.success(),
+        "{program} ended with {}:\n{printed}{complaints}",
+        run.status
+    );
+    Ok(printed.into())
+}
+
 /// `$SHOAL_CACHE_DIR`, else `$XDG_CACHE_HOME/shoal`, else `~/.cache/shoal`.
 pub fn cache_dir() -> Result<PathBuf> {
     let folder = |name| {
@@ -128,7 +147,7 @@ fn tools_dir() -> Result<PathBuf> {
     Ok(cache_dir()?.join("tools"))
 }
 
-fn find_on_path(program: &str) -> Option<PathBuf> {
+pub(crate) fn find_on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|folder| folder.join(program))
         .find(|path| {
@@ -153,6 +172,6 @@ async fn lock(path: &Path) -> Result<File> {
 }
 
 /// Unlike `eprintln!`, this is not captured by the test harness, so a long pause is explained.
-fn say(message: &str) {
+pub(crate) fn say(message: &str) {
     let _ = writeln!(io::stderr(), "{message}");
 }

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use shoal_sharding::{Slot, Table};
 
 use self::options::Program;
+pub(crate) use self::options::build_folder;
 pub use self::{
     component::{Component, Role},
     options::{Extras, Options},

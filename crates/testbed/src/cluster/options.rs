@@ -96,7 +96,7 @@ impl Program {
     }
 }
 
-fn build_folder() -> Result<PathBuf> {
+pub(crate) fn build_folder() -> Result<PathBuf> {
     let program = env::current_exe()?;
     // Cargo keeps test binaries one level down.
     let mut folders = program.ancestors().skip(1);

@@ -7,7 +7,7 @@ mod servers;
 use std::{
     fs::File,
     io::Write,
-    net::SocketAddr,
+    net::{Ipv4Addr, SocketAddr},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -37,6 +37,8 @@ use crate::{
 /// Members of this group may do anything.
 pub(crate) const SUPERUSERS: &str = "system:masters";
 
+pub(crate) const SERVICE_RANGE: &str = "10.96.0.0/16";
+
 const ETCD: &str = "etcd";
 const API_SERVER: &str = "kube-apiserver";
 const CONTROLLER_MANAGER: &str = "kube-controller-manager";
@@ -61,6 +63,8 @@ pub struct ControlPlane {
     kubeconfig: PathBuf,
     audit_log: Option<PathBuf>,
     controllers: bool,
+    /// Where pods reach the API server, if there is a node.
+    node: Option<Ipv4Addr>,
 }
 
 impl ControlPlane {
@@ -73,6 +77,19 @@ impl ControlPlane {
     /// Returns once the API is ready, so that the caller's start overlaps the controllers'.
     pub(crate) async fn launch(options: Options) -> Result<Self> {
         let plane = Self::prepare(&options).await?;
+        plane.sandbox.supervise(plane.start_servers()).await?;
+        Ok(plane)
+    }
+
+    /// Like [`launch`](Self::launch), with every controller, and without the CRDs.
+    pub(crate) async fn for_node(dir: &Path, node: Ipv4Addr) -> Result<Self> {
+        let options = Options {
+            dir: Some(dir.into()),
+            controllers: true,
+            ..Options::default()
+        };
+        let mut plane = Self::prepare(&options).await?;
+        plane.node = Some(node);
         plane.sandbox.supervise(plane.start_servers()).await?;
         Ok(plane)
     }
@@ -98,6 +115,7 @@ impl ControlPlane {
             admin: config(&admin).await?,
             audit_log: audit_log.transpose()?,
             controllers: options.controllers,
+            node: None,
             sandbox,
             authorities,
             address,
@@ -123,7 +141,9 @@ impl ControlPlane {
         .await?;
 
         // Before the controllers, since the garbage collector looks for new kinds only rarely.
-        let crds = shoal_api::crds().into_iter();
+        let crds = shoal_api::crds()
+            .into_iter()
+            .filter(|_| self.node.is_none());
         futures::future::try_join_all(crds.map(|crd| self.install(crd))).await?;
         if self.controllers {
             self.start_controller_manager(tools::KUBE_CONTROLLER_MANAGER.command().await?)?;

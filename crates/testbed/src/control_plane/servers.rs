@@ -5,7 +5,9 @@ use std::{net::SocketAddr, process::Command};
 use anyhow::Result;
 use rcgen::KeyPair;
 
-use super::{API_SERVER, CONTROLLER_MANAGER, ControlPlane, ETCD, FRONT_PROXY_NAME, audit};
+use super::{
+    API_SERVER, CONTROLLER_MANAGER, ControlPlane, ETCD, FRONT_PROXY_NAME, SERVICE_RANGE, audit,
+};
 use crate::Process;
 
 const CONTROLLERS: &str = "horizontalpodautoscaling,deployment,replicaset,statefulset,job,\
@@ -36,14 +38,25 @@ impl ControlPlane {
         mut command: Command,
         etcd: SocketAddr,
     ) -> Result<Process> {
+        match self.node {
+            // A node has a network namespace of its own.
+            Some(node) => command.args([
+                "--bind-address=0.0.0.0",
+                &format!("--advertise-address={node}"),
+                "--kubelet-preferred-address-types=InternalIP",
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            ]),
+            None => command.args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                // Endpoints may not be loopback addresses.
+                "--endpoint-reconciler-type=none",
+            ]),
+        };
         command.args([
             &format!("--etcd-servers=http://{etcd}"),
             &format!("--secure-port={}", self.address.port()),
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            // Endpoints may not be loopback addresses.
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            &format!("--service-cluster-ip-range={SERVICE_RANGE}"),
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
             &format!("--requestheader-allowed-names={FRONT_PROXY_NAME}"),
@@ -53,7 +66,7 @@ impl ControlPlane {
         ]);
 
         let (cluster, front_proxy) = (&self.authorities.cluster, &self.authorities.front_proxy);
-        let serving = cluster.server(API_SERVER, &["localhost", "127.0.0.1"])?;
+        let serving = cluster.server(API_SERVER, &["localhost", "127.0.0.1", "10.96.0.1"])?;
         let proxy = front_proxy.client(FRONT_PROXY_NAME, None)?;
         let tokens = KeyPair::generate()?;
         let mut files = vec![
@@ -82,11 +95,12 @@ impl ControlPlane {
     }
 
     pub(super) fn start_controller_manager(&self, mut command: Command) -> Result<Process> {
+        let controllers = self.node.map_or(CONTROLLERS, |_| "*");
         command
             .arg("--kubeconfig")
             .arg(self.kubeconfig_for(CONTROLLER_MANAGER)?)
             .args([
-                &format!("--controllers={CONTROLLERS}"),
+                &format!("--controllers={controllers}"),
                 "--secure-port=0",
                 "--leader-elect=false",
                 "--horizontal-pod-autoscaler-sync-period=2s",

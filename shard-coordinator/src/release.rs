@@ -17,7 +17,10 @@ use shoal_api::{ScaledJob, ScaledObject, labels::FINALIZER};
 use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority};
 use tokio::time::timeout;
 
-use crate::keda::{Keda, Presence};
+use crate::{
+    finalizer,
+    keda::{Keda, Presence},
+};
 
 /// Longer than KEDA's Lease takes to run out.
 const KEDA_LIMIT: Duration = Duration::from_secs(20);
@@ -99,22 +102,15 @@ async fn release_all(
 async fn release(cluster: &Cluster, api: &Api<DynamicObject>, name: &str) -> Result<(), Error> {
     let params = PatchParams::default();
     let steps = async {
-        let mut object = cluster.call(Priority::Upkeep, api.get(name)).await?;
+        let object = cluster.call(Priority::Upkeep, api.get(name)).await?;
         if is_active(&object) {
             let now = format!("{:.0}", Timestamp::now());
             let patch = Patch::Merge(json!({"status": {"lastActiveTime": now}}));
             let request = api.patch_status(name, &params, &patch);
-            object = cluster.call(Priority::Upkeep, request).await?;
+            cluster.call(Priority::Upkeep, request).await?;
         }
         if is_held(&object) {
-            object.finalizers_mut().retain(|name| name != FINALIZER);
-            // With the version, a finalizer that someone adds meanwhile is not lost.
-            let patch = Patch::Merge(json!({"metadata": {
-                "finalizers": object.finalizers(),
-                "resourceVersion": object.resource_version(),
-            }}));
-            let request = api.patch_metadata(name, &params, &patch);
-            cluster.call(Priority::Upkeep, request).await?;
+            finalizer::remove(cluster, api, name).await?;
         }
         Ok(())
     };

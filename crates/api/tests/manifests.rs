@@ -18,7 +18,7 @@ fn round_trip<K: Serialize + DeserializeOwned>(yaml: &str) -> K {
 
 #[test]
 fn the_chart_holds_the_current_crds() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../charts/shoal/crds");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../charts/shoal/definitions");
     for crd in crds() {
         let path = folder.join(format!("{}.yaml", crd.spec.names.plural));
         let yaml = serde_saphyr::to_string(&crd).unwrap();

@@ -1,0 +1,159 @@
+{{/*
+The three components' values under one set of names, as YAML. KEDA's chart, whose names this one
+keeps, spells a component differently from setting to setting.
+*/}}
+{{- define "shoal.components" -}}
+{{- $v := .Values }}
+{{- $spellings := dict
+  "operator" (dict "main" "operator" "short" "operator" "pod" "keda" "volumes" "keda" "strategy" "operator")
+  "adapter" (dict "main" "metricsServer" "short" "metricServer" "pod" "metricsAdapter" "volumes" "metricsApiServer" "strategy" "metricsApiServer")
+  "coordinator" (dict "main" "coordinator" "short" "coordinator" "pod" "coordinator" "volumes" "coordinator" "strategy" "coordinator")
+}}
+{{- range $name, $key := $spellings }}
+{{- $c := deepCopy (get $v $key.main) }}
+{{- range list "resources" "serviceAccount" "logging" "prometheus" "podDisruptionBudget" "podSecurityContext" "securityContext" }}
+{{- $_ := set $c . (get (get $v .) $key.short | default dict) }}
+{{- end }}
+{{- range list "podLabels" "podAnnotations" "extraArgs" }}
+{{- $_ := set $c . (get (get $v .) $key.pod | default dict) }}
+{{- end }}
+{{- $_ := set $c "volumes" (get $v.volumes $key.volumes) }}
+{{- $_ := set $c "strategy" (get $v.upgradeStrategy $key.strategy) }}
+{{- $_ := set $c "spread" (get $v.topologySpreadConstraints $key.main) }}
+{{ $name }}: {{ merge $c (include (printf "shoal.%s" $name) $ | fromYaml) | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* What sets each component apart. */}}
+
+{{- define "shoal.operator" -}}
+{{- $v := .Values -}}
+replicaCount: {{ int $v.replicaCount }}
+listens: {name: grpc, containerPort: {{ int $v.operator.port }}}
+variables:
+  SHOAL_GRPC_BIND_ADDRESS: {{ include "shoal.address" (list . $v.operator.port) | quote }}
+  SHOAL_LEASE_DURATION: {{ quote $v.operator.leaseDuration }}
+  KEDA_HTTP_DEFAULT_TIMEOUT: {{ int $v.http.timeout | quote }}
+  KEDA_HTTP_DISABLE_KEEP_ALIVE: {{ not $v.http.keepAlive.enabled | quote }}
+  KEDA_HTTP_MIN_TLS_VERSION: {{ $v.http.minTlsVersion }}
+  KEDA_CLUSTER_OBJECT_NAMESPACE: {{ include "shoal.clusterObjectNamespace" . | quote }}
+  KEDA_RESTRICT_SECRET_ACCESS: {{ quote $v.permissions.operator.restrict.secret }}
+  {{- $accounts := list }}
+  {{- range $v.permissions.operator.restrict.serviceAccountTokenCreationRoles }}
+  {{- $accounts = append $accounts (printf "%s/%s" .namespace .name) }}
+  {{- end }}
+  SHOAL_BOUND_SERVICE_ACCOUNTS: {{ join "," $accounts | quote }}
+{{- with $v.podIdentity.azureWorkload }}
+{{- if .enabled }}
+podLabels: {azure.workload.identity/use: "true"}
+{{- end }}
+{{- end }}
+serviceAccount:
+  annotations:
+    {{- with $v.podIdentity.aws.irsa }}
+    {{- if .enabled }}
+    eks.amazonaws.com/role-arn: {{ quote .roleArn }}
+    eks.amazonaws.com/audience: {{ quote .audience }}
+    eks.amazonaws.com/sts-regional-endpoints: {{ quote .stsRegionalEndpoints }}
+    eks.amazonaws.com/token-expiration: {{ int .tokenExpiration | quote }}
+    {{- end }}
+    {{- end }}
+    {{- with $v.podIdentity.azureWorkload }}
+    {{- if .enabled }}
+    azure.workload.identity/client-id: {{ quote .clientId }}
+    azure.workload.identity/tenant-id: {{ quote .tenantId }}
+    azure.workload.identity/service-account-token-expiration: {{ int .tokenExpiration | quote }}
+    {{- end }}
+    {{- end }}
+    {{- with $v.podIdentity.gcp }}
+    {{- if and .enabled .gcpIAMServiceAccount }}
+    iam.gke.io/gcp-service-account: {{ quote .gcpIAMServiceAccount }}
+    {{- end }}
+    {{- end }}
+{{- end }}
+
+{{- define "shoal.adapter" -}}
+listens: {name: https, containerPort: {{ int .Values.service.portHttpsTarget }}}
+variables:
+  SHOAL_BIND_ADDRESS: {{ include "shoal.address" (list . .Values.service.portHttpsTarget) | quote }}
+{{- end }}
+
+{{- define "shoal.coordinator" -}}
+{{- $v := .Values -}}
+listens: {name: https, containerPort: {{ int $v.webhooks.port }}}
+variables:
+  SHOAL_KEDA_LEASE: {{ quote $v.migration.kedaLeaseName }}
+  SHOAL_ADAPTER_SERVICE: shoal-adapter
+  {{- if $v.webhooks.enabled }}
+  SHOAL_WEBHOOK_BIND_ADDRESS: {{ include "shoal.address" (list . $v.webhooks.port) | quote }}
+  SHOAL_WEBHOOK_CONFIGURATION: shoal
+  {{- else }}
+  SHOAL_NO_WEBHOOK: "true"
+  {{- end }}
+  {{- if include "shoal.issuesCertificate" . }}
+  SHOAL_ISSUE_CERT_FOR: {{ include "shoal.hosts" . }}
+  SHOAL_CERT_VALIDITY: {{ quote $v.certificates.validity }}
+  SHOAL_CERT_OVERLAP: {{ quote $v.certificates.overlap }}
+  {{- end }}
+{{- end }}
+
+{{/* The variables that every component gets. Takes the root and a component. */}}
+{{- define "shoal.variables" -}}
+{{- $root := first . }}
+{{- $c := last . }}
+{{- $v := $root.Values -}}
+WATCH_NAMESPACE: {{ include "shoal.watched" $root | fromJsonArray | join "," | quote }}
+SHOAL_CHECK_PERMISSIONS: "true"
+SHOAL_CERT_SECRET: {{ quote $v.certificates.secretName }}
+SHOAL_METRICS_BIND_ADDRESS: {{ include "shoal.address" (list $root $c.prometheus.port) | quote }}
+SHOAL_MEMORY_LIMIT_FILE: /limits/memory
+SHOAL_LOG_LEVEL: {{ quote $c.logging.level }}
+SHOAL_LOG_FORMAT: {{ eq $c.logging.format "json" | ternary "json" "text" }}
+SHOAL_K8S_CLUSTER_NAME: {{ tpl $v.clusterName $root | quote }}
+{{- with $v.certificates.operator.caDirs }}
+SHOAL_CA_DIR: {{ join "," . | quote }}
+{{- end }}
+{{- if $v.opentelemetry.operator.enabled }}
+SHOAL_ENABLE_OPENTELEMETRY_METRICS: "true"
+OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote $v.opentelemetry.collector.uri }}
+{{- end }}
+{{- with $v.proxy.httpProxy }}
+HTTP_PROXY: {{ quote . }}
+{{- end }}
+{{- with $v.proxy.httpsProxy }}
+HTTPS_PROXY: {{ quote . }}
+{{- end }}
+{{- if or $v.proxy.httpProxy $v.proxy.httpsProxy }}
+NO_PROXY: {{ quote $v.proxy.noProxy }}
+{{- end }}
+{{- end }}
+
+{{/* The part of a pod's spec that says where and how it runs. Takes the root and a component. */}}
+{{- define "shoal.placement" -}}
+{{- $v := (first .).Values }}
+{{- $c := last . -}}
+enableServiceLinks: false
+{{- $optional := dict
+  "securityContext" $c.podSecurityContext
+  "imagePullSecrets" $v.imagePullSecrets
+  "hostAliases" $v.hostAliases
+  "dnsConfig" $c.dnsConfig
+  "affinity" ($c.affinity | default $v.affinity)
+  "tolerations" ($c.tolerations | default $v.tolerations)
+  "nodeSelector" (merge dict ($c.nodeSelector | default $v.nodeSelector) (dict "kubernetes.io/os" "linux"))
+}}
+{{- range $field, $value := $optional }}
+{{- with $value }}
+{{ $field }}: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The part of a container's spec that all share. Takes the root and a component. */}}
+{{- define "shoal.container" -}}
+image: {{ include "shoal.image" (first .) | quote }}
+imagePullPolicy: {{ (first .).Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext: {{- toYaml (last .).securityContext | nindent 2 }}
+resources: {{- toYaml (last .).resources | nindent 2 }}
+{{- end }}

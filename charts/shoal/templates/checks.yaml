@@ -1,0 +1,40 @@
+{{- /* What values.schema.json cannot say. Renders nothing. */}}
+{{- $v := .Values }}
+
+{{- range $key := list "operator" "metricServer" "coordinator" }}
+{{- $scraped := get $v.prometheus $key }}
+{{- if and $scraped.serviceMonitor.enabled $scraped.podMonitor.enabled }}
+{{- fail (printf "prometheus.%s: enable serviceMonitor or podMonitor, since both would count everything twice" $key) }}
+{{- end }}
+{{- end }}
+
+{{- range $name, $c := include "shoal.components" . | fromYaml }}
+{{- if eq (int $c.listens.containerPort) (int $c.prometheus.port) }}
+{{- fail (printf "prometheus.*.port: the %s already listens on %d" $name (int $c.prometheus.port)) }}
+{{- end }}
+{{- end }}
+
+{{- $seconds := dict }}
+{{- range $key, $text := dict "validity" $v.certificates.validity "overlap" $v.certificates.overlap "lease" $v.operator.leaseDuration }}
+{{- $_ := set $seconds $key (toDate "2006-01-02Z07:00" "1970-01-01Z" | mustDateModify $text | unixEpoch | int) }}
+{{- end }}
+{{- if or (lt $seconds.validity (mul 10 $seconds.overlap)) (gt $seconds.validity 31536000) }}
+{{- fail "certificates.validity: must be at least ten times certificates.overlap, and at most 8760h" }}
+{{- end }}
+{{- if or (lt $seconds.lease 4) (gt $seconds.lease 3600) }}
+{{- fail "operator.leaseDuration: must be from 4s to 1h" }}
+{{- end }}
+
+{{- with $v.certificates.certManager }}
+{{- if and .enabled (not .issuer.generate) (not .issuer.name) }}
+{{- fail "certificates.certManager.issuer.name: needed when issuer.generate is false" }}
+{{- end }}
+{{- end }}
+
+{{- if and $v.opentelemetry.operator.enabled (not $v.opentelemetry.collector.uri) }}
+{{- fail "opentelemetry.collector.uri: needed when opentelemetry.operator.enabled is true" }}
+{{- end }}
+
+{{- if and $v.podIdentity.aws.irsa.enabled (not $v.podIdentity.aws.irsa.roleArn) }}
+{{- fail "podIdentity.aws.irsa.roleArn: needed when podIdentity.aws.irsa.enabled is true" }}
+{{- end }}

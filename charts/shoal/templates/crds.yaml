@@ -1,0 +1,12 @@
+{{- /* Templates rather than a crds/ folder, which Helm never upgrades. */}}
+{{- if .Values.crds.install }}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" }}
+{{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+---
+apiVersion: {{ $crd.apiVersion }}
+kind: {{ $crd.kind }}
+{{ include "shoal.metadata" (dict "root" $ "name" $crd.metadata.name "namespace" "" "annotations" (merge dict $.Values.crds.additionalAnnotations $keep)) }}
+spec: {{- toYaml $crd.spec | nindent 2 }}
+{{- end }}
+{{- end }}

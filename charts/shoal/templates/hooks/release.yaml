@@ -1,0 +1,42 @@
+{{- define "shoal.rules.release" }}
+- {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs], verbs: [get, list, patch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects/status, scaledjobs/status], verbs: [patch]}
+{{- end }}
+
+{{- /* After the uninstall, when no shard can put a finalizer back. So it brings its own account. */}}
+{{- if .Values.migration.releaseOnUninstall }}
+{{- $c := (include "shoal.components" . | fromYaml).coordinator }}
+{{- $watched := include "shoal.watched" . | fromJsonArray }}
+{{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $this := dict "root" . "name" "shoal-release" "component" "release" "account" "shoal-release" "annotations" $hook }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "shoal.metadata" $this }}
+{{- if .Values.rbac.create }}
+{{- include "shoal.grant" (merge (dict "rules" (include "shoal.rules.release" .) "namespaces" $watched) $this) }}
+{{- with include "shoal.rules.kedaLease" . }}
+{{- include "shoal.grant" (merge (dict "name" "shoal-release-lease" "rules" . "namespaces" list) $this) }}
+{{- end }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: Job
+{{ include "shoal.metadata" (merge (dict "annotations" (merge (dict "helm.sh/hook-weight" "1") $hook)) $this) }}
+spec:
+  backoffLimit: 2
+  template:
+    metadata:
+      labels: {{- include "shoal.labels" $this | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: shoal-release
+      {{- include "shoal.placement" (list . $c) | nindent 6 }}
+      containers:
+        - name: release
+          command:
+            - /usr/local/bin/shoal-coordinator
+            - {{ printf "--watch-namespace=%s" (join "," $watched) | quote }}
+            - {{ printf "--keda-lease=%s" .Values.migration.kedaLeaseName | quote }}
+            - release
+          {{- include "shoal.container" (list . $c) | nindent 10 }}
+{{- end }}

@@ -1,0 +1,14 @@
+{{- $c := (include "shoal.components" . | fromYaml).adapter }}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+apiVersion: v1
+kind: Pod
+{{ include "shoal.metadata" (dict "root" . "name" "shoal-test" "component" "test" "annotations" $hook) }}
+spec:
+  restartPolicy: Never
+  serviceAccountName: {{ quote $c.serviceAccount.name }}
+  automountServiceAccountToken: true
+  {{- include "shoal.placement" (list . $c) | nindent 2 }}
+  containers:
+    - name: test
+      command: [/usr/local/bin/shoal-adapter, {{ printf "--namespace=%s" .Release.Namespace }}, check, --shards={{ int .Values.replicaCount }}]
+      {{- include "shoal.container" (list . $c) | nindent 6 }}

@@ -1,0 +1,39 @@
+{{- define "shoal.rules.coordinator.own" }}
+{{- include "shoal.rules.shared" . }}
+{{- if include "shoal.issuesCertificate" . }}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ quote .Values.certificates.secretName }}], verbs: [update]}
+{{- end }}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [shoal-table], verbs: [update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch, delete]}
+{{- end }}
+
+{{- define "shoal.rules.coordinator.cluster" }}
+- {apiGroups: [keda.sh], resources: [clustertriggerauthentications], verbs: [get, list, watch, patch]}
+- {apiGroups: [keda.sh], resources: [clustertriggerauthentications/status], verbs: [patch]}
+- {apiGroups: [eventing.keda.sh], resources: [clustercloudeventsources], verbs: [get, list, watch, patch]}
+- {apiGroups: [eventing.keda.sh], resources: [clustercloudeventsources/status], verbs: [patch]}
+{{- /* Events about cluster-wide objects go to `default`. */}}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+- {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1beta1.external.metrics.k8s.io], verbs: [get, list, watch, patch]}
+{{- if .Values.webhooks.enabled }}
+- {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [shoal], verbs: [get, list, watch, patch]}
+{{- end }}
+{{- include "shoal.rules.kedaLease" . }}
+{{- end }}
+
+{{- define "shoal.rules.coordinator.watched" }}
+- {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs, triggerauthentications], verbs: [get, list, watch, patch]}
+- {apiGroups: [keda.sh], resources: [triggerauthentications/status], verbs: [patch]}
+- {apiGroups: [eventing.keda.sh], resources: [cloudeventsources], verbs: [get, list, watch, patch]}
+- {apiGroups: [eventing.keda.sh], resources: [cloudeventsources/status], verbs: [patch]}
+{{- if .Values.webhooks.enabled }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
+- {apiGroups: [""], resources: [limitranges], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- include "shoal.grants" (list . "coordinator" .Values.serviceAccount.coordinator.name) }}
+{{- end }}

@@ -1,0 +1,12 @@
+{{- /* The HPA controller needs nothing from here: Kubernetes lets it read external metrics. */}}
+{{- if and .Values.rbac.create .Values.rbac.aggregateToDefaultRoles }}
+{{- range $role, $verbs := dict "view" "get, list, watch" "edit" "create, update, patch, delete" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "shoal.metadata" (dict "root" $ "name" (printf "shoal-%s" $role) "namespace" "" "labels" (dict (printf "rbac.authorization.k8s.io/aggregate-to-%s" $role) "true")) }}
+rules:
+  - {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs, triggerauthentications], verbs: [{{ $verbs }}]}
+  - {apiGroups: [eventing.keda.sh], resources: [cloudeventsources], verbs: [{{ $verbs }}]}
+{{- end }}
+{{- end }}

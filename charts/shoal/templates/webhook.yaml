@@ -1,0 +1,51 @@
+{{- if .Values.webhooks.enabled }}
+apiVersion: v1
+kind: Service
+{{ include "shoal.metadata" (dict "root" . "name" "shoal-coordinator" "component" "coordinator") }}
+spec:
+  selector: {{- include "shoal.selector" (dict "root" . "component" "coordinator") | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+{{ include "shoal.metadata" (dict "root" . "name" "shoal" "namespace" "") }}
+webhooks:
+  {{- $groups := dict
+    "keda.sh" (list "scaledobject" "scaledjob" "triggerauthentication" "clustertriggerauthentication")
+    "eventing.keda.sh" (list "cloudeventsource" "clustercloudeventsource")
+  }}
+  {{- range $group, $kinds := $groups }}
+  {{- range $kinds }}
+  - name: {{ . }}.shoal.dev
+    admissionReviewVersions: [v1]
+    {{- /* The coordinator sets caBundle. */}}
+    clientConfig:
+      service:
+        namespace: {{ quote $.Release.Namespace }}
+        name: shoal-coordinator
+        path: /validate-{{ replace "." "-" $group }}-v1alpha1-{{ . }}
+    rules:
+      - apiGroups: [{{ $group }}]
+        apiVersions: [v1alpha1]
+        resources: [{{ . }}s]
+        operations: [CREATE, UPDATE]
+    {{- with include "shoal.watched" $ | fromJsonArray }}
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- end }}
+    {{- /* Spares the call for updates that would be let through unread, such as Shoal's own. */}}
+    matchConditions:
+      - name: worth-asking
+        expression: >-
+          request.operation == 'CREATE' || !has(object.metadata.deletionTimestamp) && (
+          object.metadata.generation != oldObject.metadata.generation ||
+          object.metadata.?annotations[?'scaledobject.keda.sh/transfer-hpa-ownership'].orValue('') !=
+          oldObject.metadata.?annotations[?'scaledobject.keda.sh/transfer-hpa-ownership'].orValue(''))
+    failurePolicy: {{ $.Values.webhooks.failurePolicy }}
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: {{ int $.Values.webhooks.timeoutSeconds }}
+  {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,211 @@
+//! The chart without a node.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use shoal_testbed::{ControlPlane, Sandbox};
+
+use crate::terminal::{Terminal, repository};
+
+const TEMPLATE: &str = r#"helm template shoal "$SHOAL_CHART" --namespace shoal"#;
+
+/// Every option that needs no other project's CRDs.
+const EVERYTHING: &str = include_str!("everything.yaml");
+
+async fn render(flags: &str) -> Result<String> {
+    let sandbox = Sandbox::temporary()?;
+    sandbox.write("everything.yaml", EVERYTHING)?;
+    let terminal = Terminal::open(&sandbox, None).await?;
+    terminal.run(&format!("{TEMPLATE} {flags}")).await
+}
+
+struct Objects(Vec<Value>);
+
+impl Objects {
+    async fn render(flags: &str) -> Self {
+        let text = render(&format!("--set crds.install=false {flags}")).await;
+        Self(serde_saphyr::from_multiple(&text.unwrap()).unwrap())
+    }
+
+    fn find(&self, kind: &str, name: &str) -> Option<&Value> {
+        let mut all = self.0.iter();
+        all.find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+    }
+
+    fn get(&self, kind: &str, name: &str) -> &Value {
+        let found = self.find(kind, name);
+        found.unwrap_or_else(|| panic!("no {kind} named {name}"))
+    }
+
+    fn pod(&self, component: &str) -> &Value {
+        &self.get("Deployment", &format!("shoal-{component}"))["spec"]["template"]
+    }
+
+    fn variable(&self, component: &str, name: &str) -> Vec<&Value> {
+        let all = self.pod(component)["spec"]["containers"][0]["env"].as_array();
+        let named = all.unwrap().iter().filter(|entry| entry["name"] == name);
+        named.map(|entry| &entry["value"]).collect()
+    }
+}
+
+#[tokio::test]
+async fn the_output_is_the_same_each_time_and_passes_lint() -> Result<()> {
+    for flags in ["", "--values everything.yaml"] {
+        assert_eq!(render(flags).await?, render(flags).await?);
+    }
+    let sandbox = Sandbox::temporary()?;
+    let terminal = Terminal::open(&sandbox, None).await?;
+    terminal.run(r#"helm lint --strict "$SHOAL_CHART""#).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_replica_count_is_the_number_of_shards_at_this_version() {
+    let objects = Objects::render("--set replicaCount=5").await;
+    for (name, replicas) in [("operator", 5), ("adapter", 2), ("coordinator", 2)] {
+        let deployment = objects.get("Deployment", &format!("shoal-{name}"));
+        assert_eq!(deployment["spec"]["replicas"], replicas);
+        let image = &objects.pod(name)["spec"]["containers"][0]["image"];
+        assert_eq!(image, concat!("shoal:", env!("CARGO_PKG_VERSION")));
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_value_is_refused_by_its_key() {
+    let monitors = "prometheus.operator.podMonitor.enabled=true,\
+                    prometheus.operator.serviceMonitor.enabled=true";
+    for (setting, key) in [
+        ("replicaCount=0", "replicaCount"),
+        ("replicaCount=many", "replicaCount"),
+        ("replicaCuont=5", "replicaCuont"),
+        ("resources.operator.limits.memory=1GB", "memory"),
+        ("watchNamespace=Shop", "watchNamespace"),
+        ("logging.operator.level=loud", "level"),
+        ("operator.leaseDuration=3s", "operator.leaseDuration"),
+        ("certificates.validity=1h", "certificates.validity"),
+        ("prometheus.metricServer.port=6443", "port"),
+        ("opentelemetry.operator.enabled=true", "collector.uri"),
+        (monitors, "prometheus.operator"),
+    ] {
+        let refusal = render(&format!("--set {setting}")).await.unwrap_err();
+        let refusal = refusal.root_cause().to_string();
+        assert!(refusal.contains(key), "{setting}: {refusal}");
+    }
+}
+
+#[tokio::test]
+async fn options_reach_the_pods() {
+    let objects = Objects::render("--values everything.yaml").await;
+    for (component, name, value) in [
+        ("coordinator", "WATCH_NAMESPACE", "blog,shop"),
+        ("adapter", "SHOAL_BIND_ADDRESS", "[::]:6443"),
+        ("operator", "SHOAL_BOUND_SERVICE_ACCOUNTS", "shop/reader"),
+        ("operator", "KEDA_RESTRICT_SECRET_ACCESS", "true"),
+        ("operator", "HTTPS_PROXY", "http://proxy.invalid:3128"),
+        ("operator", "SHOAL_LOG_LEVEL", "debug"),
+        ("adapter", "SHOAL_LOG_LEVEL", "warn"),
+    ] {
+        assert_eq!(objects.variable(component, name), [value], "{name}");
+    }
+    let pod = objects.pod("operator");
+    let args = &pod["spec"]["containers"][0]["args"];
+    assert_eq!(args, &json!(["--scaler-cache-size=2000000"]));
+    let labels = &pod["metadata"]["labels"];
+    assert_eq!(labels["azure.workload.identity/use"], "true");
+    assert_eq!(labels["team"], "platform");
+    let account = &objects.get("ServiceAccount", "keda-operator")["metadata"]["annotations"];
+    assert_eq!(account["eks.amazonaws.com/role-arn"], "arn:role");
+    assert_eq!(account["example.com/own"], "kept");
+
+    let objects = Objects::render("--set metricsServer.useHostNetwork=true").await;
+    let pod = &objects.pod("adapter")["spec"];
+    assert_eq!(pod["hostNetwork"], true);
+    assert_eq!(pod["dnsPolicy"], "ClusterFirstWithHostNet");
+}
+
+#[tokio::test]
+async fn with_cert_manager_the_coordinator_issues_nothing() {
+    let objects = Objects::render("--set certificates.certManager.enabled=true").await;
+    let spec = &objects.get("Certificate", "shoal")["spec"];
+    let names = [
+        "shoal-peer",
+        "shoal-adapter.shoal.svc",
+        "shoal-coordinator.shoal.svc",
+    ];
+    assert_eq!(spec["dnsNames"], json!(names));
+    let secret = &spec["secretName"];
+    assert_eq!(objects.variable("adapter", "SHOAL_CERT_SECRET"), [secret]);
+    assert_eq!(objects.find("Secret", "shoal-certs"), None);
+    let hosts = objects.variable("coordinator", "SHOAL_ISSUE_CERT_FOR");
+    assert!(hosts.is_empty());
+    let issuer = objects.get("Issuer", spec["issuerRef"]["name"].as_str().unwrap());
+    let authority = &objects.get("Certificate", "shoal-ca")["spec"];
+    assert_eq!(issuer["spec"]["ca"]["secretName"], authority["secretName"]);
+}
+
+#[tokio::test]
+async fn the_dashboard_and_alerts_are_shipped_unchanged() {
+    let flags = "--set prometheus.operator.prometheusRules.enabled=true \
+                 --set prometheus.operator.podMonitor.enabled=true \
+                 --set prometheus.coordinator.serviceMonitor.enabled=true";
+    let objects = Objects::render(flags).await;
+    let file = |path| std::fs::read_to_string(repository().join("charts/shoal").join(path));
+    let shipped = &objects.get("ConfigMap", "shoal-dashboard")["data"]["shoal.json"];
+    let dashboard = file("dashboards/shoal.json").unwrap();
+    assert_eq!(shipped.as_str().unwrap().trim(), dashboard.trim());
+    let alerts: Value = serde_saphyr::from_str(&file("alerts/shoal.yaml").unwrap()).unwrap();
+    assert_eq!(objects.get("PrometheusRule", "shoal")["spec"], alerts);
+
+    let monitor = &objects.get("PodMonitor", "shoal-operator")["spec"];
+    let deployment = &objects.get("Deployment", "shoal-operator")["spec"];
+    assert_eq!(monitor["selector"], deployment["selector"]);
+    let monitor = &objects.get("ServiceMonitor", "shoal-coordinator")["spec"];
+    let service = &objects.get("Service", "shoal-coordinator-metrics")["spec"];
+    assert_eq!(monitor["endpoints"][0]["port"], service["ports"][0]["name"]);
+}
+
+#[tokio::test]
+async fn the_api_server_takes_every_option_and_grants_no_more_than_was_asked() -> Result<()> {
+    let plane = ControlPlane::start(Default::default()).await?;
+    plane.sandbox().write("everything.yaml", EVERYTHING)?;
+    let terminal = Terminal::open(plane.sandbox(), Some(plane.kubeconfig())).await?;
+    // A pod template below the `restricted` level draws a warning.
+    let install = format!(
+        "for name in shoal shop blog vault; do kubectl create namespace $name; done
+        kubectl label namespace shoal pod-security.kubernetes.io/warn=restricted
+        {TEMPLATE} --values everything.yaml --set crds.install=false --skip-tests >all.yaml
+        kubectl create --filename all.yaml --warnings-as-errors --validate=strict"
+    );
+    terminal.run(&install).await?;
+
+    for (account, request, expected) in [
+        ("keda-operator", "get secrets -n vault", "yes"),
+        ("keda-operator", "get secrets -n shop", "no"),
+        ("keda-operator", "list secrets -n shoal", "no"),
+        ("keda-operator", "update secrets/shoal-certs -n shoal", "no"),
+        ("keda-operator", "create jobs -n shop", "yes"),
+        ("keda-operator", "create jobs -n default", "no"),
+        ("keda-operator", "update deployments -n shop", "no"),
+        (
+            "keda-operator",
+            "create sa/reader --subresource token -n shop",
+            "yes",
+        ),
+        (
+            "keda-operator",
+            "create sa/default --subresource token -n shop",
+            "no",
+        ),
+        ("shoal-adapter", "get scaledobjects -n shop", "no"),
+        ("shoal-coordinator", "list secrets -n shoal", "no"),
+        ("shoal-coordinator", "patch apiservices/v1.apps", "no"),
+    ] {
+        let user = format!("system:serviceaccount:shoal:{account}");
+        let question = format!("kubectl auth can-i {request} --as {user} || true");
+        assert_eq!(
+            terminal.run(&question).await?.trim(),
+            expected,
+            "{question}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! An administrator's shell, with helm and kubectl.
+
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+use shoal_testbed::{Sandbox, tools};
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub struct Terminal {
+    dir: PathBuf,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Terminal {
+    /// Works in the sandbox's state folder, and reaches no cluster but the one given.
+    pub async fn open(sandbox: &Sandbox, kubeconfig: Option<&Path>) -> Result<Self> {
+        let mut folders = Vec::new();
+        for tool in [tools::HELM, tools::KUBECTL] {
+            folders.extend(tool.path().await?.parent().map(Path::to_owned));
+        }
+        folders.extend(env::split_paths(&env::var_os("PATH").context("no PATH")?));
+        let dir = sandbox.state("");
+        let variables = vec![
+            ("PATH", env::join_paths(folders)?),
+            ("HOME", dir.clone().into()),
+            ("NO_PROXY", "*".into()),
+            ("KUBECONFIG", kubeconfig.unwrap_or(&dir.join("none")).into()),
+            ("SHOAL_CHART", repository().join("charts/shoal").into()),
+        ];
+        Ok(Self { dir, variables })
+    }
+
+    /// Stops at the first command that fails.
+    pub async fn run(&self, script: &str) -> Result<String> {
+        let mut command = Command::new("sh");
+        command.args(["-euc", script]).current_dir(&self.dir);
+        command.envs(self.variables.iter().cloned());
+        tools::output(command).await.context(script.to_owned())
+    }
+}

@@ -1,5 +1,8 @@
 //! Scaling decisions as plain functions, with no I/O and no clock.
 
+pub mod activation;
+pub mod activity;
+pub mod assessment;
 pub mod controls;
 pub mod fallback;
 pub mod formula;
@@ -9,6 +12,9 @@ pub mod quantity;
 pub mod rules;
 pub mod target_type;
 
+pub use activation::{Action, ActivationPolicy};
+pub use activity::Activity;
+pub use assessment::{Answer, Assessment, MetricPolicy, TriggerState};
 pub use controls::{Controls, job_is_paused};
 pub use formula::{Formula, FormulaError};
 pub use modifiers::Modifiers;

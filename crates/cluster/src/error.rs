@@ -13,7 +13,7 @@ pub enum Error {
     #[error("the API server did not answer in time")]
     Timeout,
     /// The call was not sent.
-    #[error("this shard may no longer write to the object")]
+    #[error("the object changed, or left this shard, before the write was sent")]
     Fenced,
 }
 

@@ -1,6 +1,10 @@
 //! The name of a namespaced object.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
 use kube::api::ObjectMeta;
 use shoal_sharding::Slot;
@@ -48,4 +52,19 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// Whether an object could have this name. kube puts names into URLs unescaped, so anything else
+/// could lead out of the namespace.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= 253
+        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+}
+
+/// For telling whether something has changed. It may differ between releases, so never store it.
+pub fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

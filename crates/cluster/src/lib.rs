@@ -16,7 +16,7 @@ mod watch;
 
 pub use client::{CALL_LIMIT, Cluster, ClusterArgs, within};
 pub use error::{Error, OrMissing};
-pub use key::Key;
+pub use key::{Key, digest, is_name};
 pub use labeller::{Labeller, Sharded};
 pub use permissions::{Need, Permissions};
 pub use throttle::Priority;

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt, marker::PhantomData};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::{Resource, api::ObjectMeta};
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -54,6 +54,7 @@ fn needed_metadata<'de, D: Deserializer<'de>>(json: D) -> Result<ObjectMeta, D::
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
         finalizers: Option<Vec<String>>,
+        owner_references: Option<Vec<OwnerReference>>,
     }
     let needed = Needed::deserialize(json)?;
     Ok(ObjectMeta {
@@ -67,6 +68,7 @@ fn needed_metadata<'de, D: Deserializer<'de>>(json: D) -> Result<ObjectMeta, D::
         labels: needed.labels,
         annotations: needed.annotations,
         finalizers: needed.finalizers,
+        owner_references: needed.owner_references,
         ..ObjectMeta::default()
     })
 }
@@ -109,6 +111,10 @@ impl<K: Resource> Resource for Unparsed<K> {
 
     fn plural(dynamic: &Self::DynamicType) -> Cow<'_, str> {
         K::plural(dynamic)
+    }
+
+    fn metadata_api() -> bool {
+        K::metadata_api()
     }
 
     fn meta(&self) -> &ObjectMeta {

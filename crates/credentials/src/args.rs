@@ -3,10 +3,8 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::builder::FalseyValueParser;
-use shoal_cluster::Key;
+use shoal_cluster::{Key, is_name};
 use shoal_service::flag;
-
-use crate::source::is_name;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Credentials")]

@@ -9,11 +9,12 @@ use k8s_openapi::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use shoal_api::TriggerAuthenticationSpec;
+use shoal_cluster::digest;
 use shoal_scalers::Secret;
 
 use crate::{
     Error,
-    source::{Kind, Source, digest},
+    source::{Kind, Source},
 };
 
 /// `None` stands for a value that is not text.

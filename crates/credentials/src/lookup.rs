@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use shoal_cluster::Key;
+use shoal_cluster::{Key, is_name};
 use shoal_scalers::Secret;
 
 use crate::{
     Error, Subscription,
     content::Content,
     error::quoted,
-    source::{Kind, Source, is_name},
+    source::{Kind, Source},
     store::Store,
 };
 

@@ -1,15 +1,11 @@
 //! The things that credentials are read from.
 
-use std::{
-    fmt,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::{fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{api::ObjectMeta, core::ApiResource};
 use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication};
-use shoal_cluster::Key;
+use shoal_cluster::{Key, digest};
 
 use crate::error::quoted;
 
@@ -107,18 +103,4 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.kind.named(self.key.name()))
     }
-}
-
-/// Whether an object could have this name. kube puts names into URLs unescaped, so anything else
-/// could lead out of the namespace.
-pub(crate) fn is_name(text: &str) -> bool {
-    text.len() <= 253
-        && text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
-}
-
-pub(crate) fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

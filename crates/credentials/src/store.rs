@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use moka::{policy::EvictionPolicy, sync::Cache};
+use shoal_cluster::digest;
 use shoal_service::Backoff;
 use tokio::time::{Instant, sleep};
 
@@ -12,7 +13,7 @@ use crate::{
     content::Content,
     fetch::{Fetched, Fetcher},
     index::{Index, Tracked},
-    source::{Version, digest},
+    source::Version,
 };
 
 /// How long a read is kept for other triggers. Where a watch is forbidden, it can be this stale.

@@ -33,4 +33,6 @@ pub use observe::{EmptyReply, HttpCall, Observations, observed};
 pub use reference::reference;
 pub use scaler::{Metric, Read, Reading, ResourceMetric, ResourceTarget, Scaler, Source};
 pub use tls::TlsVersion;
-pub use trigger::{Built, Trigger, build, build_for_formula, check, env_names, keda_name};
+pub use trigger::{
+    Built, Trigger, build, build_for_formula, check, env_names, keda_name, validate,
+};

@@ -91,15 +91,40 @@ pub fn check(
     has_auth_ref: bool,
     for_formula: bool,
 ) -> Vec<String> {
+    let (errors, warnings) = inspect(kind, metadata, metric_type, has_auth_ref, for_formula);
+    [errors, warnings].concat()
+}
+
+/// Fails if no credentials could make the trigger work.
+pub fn validate(
+    kind: &str,
+    metadata: &BTreeMap<String, String>,
+    metric_type: Option<&str>,
+    has_auth_ref: bool,
+    for_formula: bool,
+) -> Result<(), ConfigError> {
+    match inspect(kind, metadata, metric_type, has_auth_ref, for_formula) {
+        (errors, _) if errors.is_empty() => Ok(()),
+        (errors, warnings) => Err(ConfigError::new([errors, warnings].concat().join("; "))),
+    }
+}
+
+/// The errors and the warnings.
+fn inspect(
+    kind: &str,
+    metadata: &BTreeMap<String, String>,
+    metric_type: Option<&str>,
+    has_auth_ref: bool,
+    for_formula: bool,
+) -> (Vec<String>, Vec<String>) {
     let Some(kind) = find(kind) else {
-        return vec![unsupported(kind).to_string()];
+        return (vec![unsupported(kind).to_string()], Vec::new());
     };
     let nothing = BTreeMap::new();
     let auth = (!has_auth_ref).then_some(&nothing);
     let mut reader = Reader::new(metadata, metric_type, auth, None).for_formula(for_formula);
     (kind.parse)(&mut reader);
-    let (errors, warnings) = review(kind, reader);
-    [errors, warnings].concat()
+    review(kind, reader)
 }
 
 /// The container variables that a trigger needs in [`Credentials::env`].

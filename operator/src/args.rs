@@ -1,0 +1,169 @@
+//! The operator's flags.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+use anyhow::ensure;
+use clap::{Parser, builder::BoolishValueParser};
+use shoal_cloudevents::CloudEventArgs;
+use shoal_cluster::{Cluster, ClusterArgs};
+use shoal_credentials::CredentialArgs;
+use shoal_scalers::{Settings, TlsVersion};
+use shoal_service::{ProcessArgs, RootArgs, flag, tls::IdentityArgs};
+
+/// One shard of Shoal. It looks after the ScaledObjects and ScaledJobs in the slots that the
+/// coordinator gives it.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Args {
+    /// This shard's name in the table, in its Lease and in events
+    #[arg(long, env = "POD_NAME", default_value = "shoal-operator", value_parser = shard_name)]
+    pub name: String,
+
+    /// Where to serve the adapter's calls, over mutual TLS
+    #[arg(long, env = "SHOAL_GRPC_BIND_ADDRESS", default_value = ":9666", value_parser = flag::address)]
+    pub grpc_bind_address: SocketAddr,
+
+    /// The IP address or host name at which the adapter reaches this shard [default: the bound address]
+    #[arg(long, env = "POD_IP")]
+    advertise_host: Option<String>,
+
+    /// How long after a crash the shard's slots go to others. At least 4s
+    #[arg(long, env = "SHOAL_LEASE_DURATION", default_value = "10s", value_parser = lease_duration)]
+    pub lease_duration: Duration,
+
+    /// Export the keda_* series that each object has. A large fleet may prefer to go without
+    #[arg(long, env = "SHOAL_PER_OBJECT_METRICS", default_value_t = true, action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
+    pub per_object_metrics: bool,
+
+    #[command(flatten)]
+    pub identity: IdentityArgs,
+
+    #[command(flatten)]
+    pub triggers: TriggerArgs,
+
+    #[command(flatten)]
+    pub credentials: CredentialArgs,
+
+    #[command(flatten)]
+    pub cloud_events: CloudEventArgs,
+
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+
+    #[command(flatten)]
+    pub process: ProcessArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Triggers")]
+pub struct TriggerArgs {
+    /// How long an object's scalers are kept before they are closed and built anew, give or take a fifth
+    #[arg(long, env = "SHOAL_SCALER_TTL", default_value = "30m", value_parser = flag::duration)]
+    pub scaler_ttl: Duration,
+
+    /// The most objects whose scalers are kept. Keep it above the objects of one shard
+    #[arg(long, env = "SHOAL_SCALER_CACHE_SIZE", default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..))]
+    pub scaler_cache_size: u64,
+
+    /// Milliseconds that a read may take, unless its trigger says otherwise
+    #[arg(long, env = "KEDA_HTTP_DEFAULT_TIMEOUT", default_value_t = 3000, value_parser = clap::value_parser!(u32).range(1..))]
+    http_default_timeout: u32,
+
+    /// Open a new connection for each HTTP request
+    #[arg(long, env = "KEDA_HTTP_DISABLE_KEEP_ALIVE", value_parser = BoolishValueParser::new())]
+    http_disable_keep_alive: bool,
+
+    /// The oldest TLS version that backends may use
+    #[arg(long, env = "KEDA_HTTP_MIN_TLS_VERSION", default_value = "TLS12", value_parser = ["TLS12", "TLS13"])]
+    http_min_tls_version: String,
+
+    #[command(flatten)]
+    roots: RootArgs,
+
+    /// Cloud Monitoring's address, and so the only place that Google access tokens are sent to
+    #[arg(long, env = "SHOAL_GCP_MONITORING_URL", default_value_t = Settings::default().gcp_monitoring_url)]
+    gcp_monitoring_url: String,
+
+    /// Google's metadata server, as HOST or HOST:PORT
+    #[arg(long, env = "GCE_METADATA_HOST", default_value_t = Settings::default().gcp_metadata_host)]
+    gcp_metadata_host: String,
+
+    /// The project of Google's workload identity [default: the one that the metadata server names]
+    #[arg(long, env = "CLOUDSDK_CORE_PROJECT")]
+    gcp_project: Option<String>,
+
+    /// The folder that credentialsFromEnvFile may read from. Every namespace can use every key in it [default: none]
+    #[arg(long, env = "SHOAL_GCP_CREDENTIALS_DIR")]
+    gcp_credentials_dir: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn advertised_address(&self, bound: SocketAddr) -> anyhow::Result<String> {
+        let Some(host) = &self.advertise_host else {
+            ensure!(
+                !bound.ip().is_unspecified(),
+                "set --advertise-host (or POD_IP), so that the adapter can reach this shard"
+            );
+            return Ok(bound.to_string());
+        };
+        Ok(match host.parse::<IpAddr>() {
+            Ok(ip) => SocketAddr::new(ip, bound.port()).to_string(),
+            Err(_) => format!("{host}:{}", bound.port()),
+        })
+    }
+}
+
+impl TriggerArgs {
+    pub fn settings(&self, cluster: &Cluster) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            timeout: Duration::from_millis(self.http_default_timeout.into()),
+            keep_alive: !self.http_disable_keep_alive,
+            min_tls_version: match self.http_min_tls_version.as_str() {
+                "TLS13" => TlsVersion::Tls13,
+                _ => TlsVersion::Tls12,
+            },
+            extra_roots: self.roots.load()?,
+            kube: Some(cluster.client()),
+            gcp_monitoring_url: self.gcp_monitoring_url.clone(),
+            gcp_metadata_host: self.gcp_metadata_host.clone(),
+            gcp_project: self
+                .gcp_project
+                .clone()
+                .filter(|project| !project.is_empty()),
+            gcp_credentials_dir: self
+                .gcp_credentials_dir
+                .as_deref()
+                .map(std::path::absolute)
+                .transpose()?,
+            ..Settings::default()
+        })
+    }
+}
+
+/// The name begins the name of the shard's Lease.
+fn shard_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_part = |part: &str| {
+        part.starts_with(is_plain)
+            && part.ends_with(is_plain)
+            && part.chars().all(|c| is_plain(c) || c == '-')
+    };
+    match text.len() <= 200 && text.split('.').all(is_part) {
+        true => Ok(text.into()),
+        false => {
+            Err("must be like a pod's name: up to 200 lower-case letters, digits, '-' and '.'")
+        }
+    }
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let duration = flag::duration(text)?;
+    match duration >= Duration::from_secs(4) {
+        true => Ok(duration),
+        false => Err("must be at least 4s".into()),
+    }
+}

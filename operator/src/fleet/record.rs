@@ -1,0 +1,311 @@
+//! The shard's copy of one object, and the writes that change it.
+
+use std::{
+    collections::BTreeMap,
+    marker::PhantomData,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{Patch, PatchParams, PostParams};
+use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{json, value::RawValue};
+use shoal_api::labels::{self, FINALIZER};
+use shoal_cluster::{
+    Error, Key, ParseError, Priority, Sharded, Unparsed,
+    events::{Notice, Severity, Subject},
+    parse,
+};
+
+use super::{Doorbell, Reason};
+use crate::{fence::Claim, shard::Shard};
+
+const API_VERSION: &str = "keda.sh/v1alpha1";
+
+const MAX_LABEL_VALUE: usize = 63;
+
+type Pairs = Box<[(Box<str>, Box<str>)]>;
+
+/// What the object's author wrote. The spec stays JSON, which is far smaller than its parsed form
+/// and is needed only when something changes.
+pub struct Manifest {
+    pub generation: i64,
+    pub created: Timestamp,
+    labels: Pairs,
+    annotations: Pairs,
+    spec: Option<Box<RawValue>>,
+}
+
+impl Manifest {
+    pub fn spec<S: DeserializeOwned>(&self) -> Result<S, ParseError> {
+        parse("spec", self.spec.as_deref())
+    }
+
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        unpack(&self.annotations)
+    }
+
+    /// The labels of something called `name` that the object `owner` makes. It passes on all of
+    /// its own but those listed in the annotation `excluded`.
+    pub fn labels_for(&self, name: &str, owner: &Key, excluded: &str) -> BTreeMap<String, String> {
+        let mut inherited = unpack(&self.labels);
+        let lists = self
+            .annotations
+            .iter()
+            .filter(|(name, _)| &**name == excluded);
+        for label in lists.flat_map(|(_, list)| list.split(',')) {
+            inherited.remove(label.trim());
+        }
+        let name = name[..name.floor_char_boundary(MAX_LABEL_VALUE)].trim_end_matches(['-', '.']);
+        let standard = [
+            (labels::APP_NAME, name),
+            (labels::APP_VERSION, env!("CARGO_PKG_VERSION")),
+            (labels::APP_PART_OF, owner.name()),
+            (labels::APP_MANAGED_BY, labels::MANAGER),
+        ];
+        let standard = standard.map(|(label, value)| (label.to_owned(), value.to_owned()));
+        let slot = (labels::SLOT.to_owned(), owner.slot().to_string());
+        standard
+            .into_iter()
+            .chain(inherited)
+            .chain([slot])
+            .collect()
+    }
+
+    fn says_the_same(&self, other: &Self) -> bool {
+        (self.generation, &self.labels, &self.annotations)
+            == (other.generation, &other.labels, &other.annotations)
+    }
+}
+
+fn pack(map: Option<BTreeMap<String, String>>) -> Pairs {
+    map.into_iter()
+        .flatten()
+        .map(|(k, v)| (k.into(), v.into()))
+        .collect()
+}
+
+fn unpack(pairs: &Pairs) -> BTreeMap<String, String> {
+    pairs
+        .iter()
+        .map(|(k, v)| (k.to_string(), v.to_string()))
+        .collect()
+}
+
+/// The object at one resourceVersion.
+pub struct Snapshot {
+    /// The same `Arc` for as long as it says the same.
+    pub manifest: Arc<Manifest>,
+    pub version: Box<str>,
+    pub terminating: bool,
+    finalizers: Vec<String>,
+    status: Option<Box<RawValue>>,
+}
+
+impl Snapshot {
+    fn of<K>(object: Unparsed<K>) -> Self {
+        let metadata = object.metadata;
+        Self {
+            manifest: Arc::new(Manifest {
+                generation: metadata.generation.unwrap_or_default(),
+                created: metadata
+                    .creation_timestamp
+                    .map_or_else(Timestamp::now, |time| time.0),
+                labels: pack(metadata.labels),
+                annotations: pack(metadata.annotations),
+                spec: object.spec,
+            }),
+            version: metadata.resource_version.unwrap_or_default().into(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            status: object.status,
+        }
+    }
+
+    /// A status that cannot be read counts as empty, and so is replaced.
+    pub fn status<S: DeserializeOwned + Default>(&self) -> S {
+        parse("status", self.status.as_deref()).unwrap_or_default()
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.status.is_none()
+    }
+
+    pub fn has_finalizer(&self, name: &str) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == name)
+    }
+
+    /// The watch can lag behind the answers to our own writes. Those never change the generation.
+    fn precedes(&self, other: &Self) -> bool {
+        let number = |snapshot: &Self| snapshot.version.parse::<u128>().ok();
+        self.manifest.generation == other.manifest.generation
+            && number(self).zip(number(other)).is_some_and(|(a, b)| a <= b)
+    }
+}
+
+pub struct Record<K> {
+    pub uid: Arc<str>,
+    pub claim: Claim,
+    pub bell: Arc<Doorbell>,
+    latest: Mutex<Arc<Snapshot>>,
+    /// Set when the object leaves the fleet. A turn that is under way may finish, but not write.
+    retired: AtomicBool,
+    kind: PhantomData<fn() -> K>,
+}
+
+impl<K: Sharded> Record<K> {
+    pub(super) fn new(object: Unparsed<K>, claim: Claim, bell: Doorbell) -> Self {
+        Self {
+            uid: object.metadata.uid.as_deref().unwrap_or_default().into(),
+            claim,
+            bell: bell.into(),
+            latest: Mutex::new(Snapshot::of(object).into()),
+            retired: AtomicBool::new(false),
+            kind: PhantomData,
+        }
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.bell.key
+    }
+
+    pub fn latest(&self) -> Arc<Snapshot> {
+        self.latest.lock().clone()
+    }
+
+    /// Takes in a version of the object, from the watch or as the answer to a write.
+    pub(super) fn absorb(&self, object: Unparsed<K>) -> Arc<Snapshot> {
+        let mut new = Snapshot::of(object);
+        let mut latest = self.latest.lock();
+        let mut reason = Reason::Reconcile;
+        if new.manifest.says_the_same(&latest.manifest) {
+            new.manifest = latest.manifest.clone();
+            if new.finalizers == latest.finalizers {
+                reason = Reason::Report;
+            }
+        }
+        let new = Arc::new(new);
+        if !new.precedes(&latest) {
+            *latest = new.clone();
+            self.bell.ring(reason);
+        }
+        new
+    }
+
+    pub(super) fn retire(&self) {
+        self.retired.store(true, SeqCst);
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(SeqCst)
+    }
+
+    /// Makes a write that follows from `basis`, unless the object has been edited, deleted or
+    /// handed over since.
+    pub async fn write<T>(
+        &self,
+        shard: &Shard,
+        basis: &Snapshot,
+        priority: Priority,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        let is_current =
+            || !self.is_retired() && Arc::ptr_eq(&self.latest.lock().manifest, &basis.manifest);
+        shard
+            .fence
+            .write(self.claim, priority, is_current, request)
+            .await
+    }
+
+    /// Replaces the status by compare-and-swap on `snapshot`, which then becomes the result.
+    pub async fn write_status(
+        &self,
+        shard: &Shard,
+        snapshot: &mut Arc<Snapshot>,
+        priority: Priority,
+        status: &impl Serialize,
+    ) -> Result<(), Error> {
+        let (api, name) = (shard.cluster.api(self.key().namespace()), self.key().name());
+        let body = json!({
+            "apiVersion": API_VERSION,
+            "kind": K::KIND,
+            "metadata": {"name": name, "resourceVersion": snapshot.version},
+            "status": status,
+        });
+        let params = PostParams::default();
+        let request = Box::pin(api.replace_subresource("status", name, &params, &body));
+        *snapshot = self.absorb(self.write(shard, snapshot, priority, request).await?);
+        Ok(())
+    }
+
+    /// Adds or removes KEDA's finalizer, if that changes anything.
+    pub async fn set_finalizer(
+        &self,
+        shard: &Shard,
+        snapshot: &mut Arc<Snapshot>,
+        wanted: bool,
+    ) -> Result<(), Error> {
+        if snapshot.has_finalizer(FINALIZER) == wanted {
+            return Ok(());
+        }
+        let others = snapshot
+            .finalizers
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != FINALIZER);
+        let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
+        let patch =
+            json!({"metadata": {"resourceVersion": snapshot.version, "finalizers": finalizers}});
+        let (patch, params) = (Patch::Merge(patch), PatchParams::default());
+        let api = shard.cluster.api(self.key().namespace());
+        let request = Box::pin(api.patch(self.key().name(), &params, &patch));
+        *snapshot = self.absorb(
+            self.write(shard, snapshot, Priority::Upkeep, request)
+                .await?,
+        );
+        Ok(())
+    }
+
+    pub fn owner_reference(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: API_VERSION.into(),
+            kind: K::KIND.into(),
+            name: self.key().name().into(),
+            uid: self.uid.to_string(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject {
+            api_version: API_VERSION,
+            kind: K::KIND,
+            key: self.key().clone(),
+            uid: self.uid.clone(),
+        }
+    }
+
+    pub fn inform(&self, shard: &Shard, reason: &'static str, message: impl Into<String>) {
+        self.notify(shard, Severity::Normal, reason, message.into());
+    }
+
+    pub fn warn(&self, shard: &Shard, reason: &'static str, message: impl Into<String>) {
+        self.notify(shard, Severity::Warning, reason, message.into());
+    }
+
+    fn notify(&self, shard: &Shard, severity: Severity, reason: &'static str, message: String) {
+        let subject = self.subject();
+        shard.events.record(Notice {
+            subject,
+            severity,
+            reason,
+            message,
+        });
+    }
+}

@@ -1,0 +1,103 @@
+//! `shoal-operator`: one shard.
+//!
+//! `membership` holds the Lease and follows the table, which opens and closes the `fence`. The
+//! `fleet` watches the objects of the shard's slots and gives each a turn when it is due. What a
+//! turn does is in `scaled_object` and `scaled_job`; both read through `triggers`.
+
+mod args;
+mod fence;
+mod fleet;
+mod grpc;
+mod membership;
+mod metrics;
+mod pod;
+mod scaled_job;
+mod scaled_object;
+mod series;
+mod shard;
+mod targets;
+mod triggers;
+
+use std::{process::ExitCode, sync::Arc, time::Duration};
+
+use clap::Parser;
+use shoal_cloudevents::CloudEvents;
+use shoal_cluster::{Need, Permissions, events::Recorder};
+use shoal_service::{Process, Server, tls::Clients};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::{args::Args, membership::Membership, shard::Shard};
+
+/// For queued events at exit.
+const FLUSH_LIMIT: Duration = Duration::from_secs(1);
+
+/// The writes. A watch that is refused shows by itself.
+const NEEDS: &[Need] = &[
+    Need::Watched(&["patch"], "scaledobjects.keda.sh"),
+    Need::Watched(&["update"], "scaledobjects.keda.sh/status"),
+    Need::Watched(&["patch"], "scaledjobs.keda.sh"),
+    Need::Watched(&["update"], "scaledjobs.keda.sh/status"),
+    Need::Watched(
+        &["get", "create", "update", "delete"],
+        "horizontalpodautoscalers.autoscaling",
+    ),
+    Need::Watched(&["get", "update"], "deployments.apps/scale"),
+    Need::Watched(&["get", "create", "delete"], "jobs.batch"),
+    Need::Watched(&["create"], "events.events.k8s.io"),
+];
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    shoal_service::run(&args.process, async |process| start(&args, process).await)
+}
+
+async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
+    let cluster = args.cluster.connect().await?;
+    let identity = args.identity.load()?;
+    let tls = identity.server(Clients::Peers)?;
+    let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
+    let settings = args.triggers.settings(&cluster)?;
+    let cloud_events = CloudEvents::new(&args.cloud_events, cluster.clone(), settings.clone());
+    let server = Server::bind(args.grpc_bind_address).await?.with_tls(tls);
+    let address = args.advertised_address(server.address()?)?;
+    let (events, send_events) = Recorder::new(cluster.clone(), &args.name);
+    let events = events.with_listener(cloud_events.clone());
+    let shard = Arc::new(Shard::new(args, settings, cluster, events)?);
+    let membership = Membership::new(&shard, &args.name, address, args.lease_duration);
+    metrics::register(&shard);
+    series::register(shard.clone(), args.per_object_metrics);
+
+    // The shard works and answers until its slots have gone to others, and only then stops.
+    let stopping = process.stopping.clone();
+    let departed = CancellationToken::new();
+    let belong = async {
+        // Slots would be wasted on a shard that cannot write, or that the adapter cannot call.
+        let able = async { tokio::join!(permissions.confirm(), identity.usable()) };
+        if stopping.run_until_cancelled(able).await.is_some() {
+            membership.run(&stopping).await;
+        }
+        departed.cancel();
+        drop(timeout(FLUSH_LIMIT, shard.events.flushed()).await);
+    };
+    let serve = server.serve(grpc::routes(shard.clone()), departed.clone());
+    let work = async {
+        tokio::select! {
+            _ = async { tokio::join!(belong, serve) } => {}
+            () = shard.run() => {}
+            () = send_events => {}
+            () = cloud_events.run() => {}
+            () = shoal_cluster::identity::follow(&shard.cluster, &identity) => {}
+        }
+    };
+    let ready = {
+        let (shard, identity, permissions) = (shard.clone(), identity.clone(), permissions.clone());
+        move || {
+            permissions.health()?;
+            identity.health()?;
+            shard.health()
+        }
+    };
+    process.supervise(ready, work).await;
+    Ok(())
+}

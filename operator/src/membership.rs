@@ -1,0 +1,198 @@
+//! Holds the shard's Lease, follows the table, and leaves in good order.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, ResourceExt, api::PostParams};
+use shoal_cluster::{Error, OrMissing, lease, table, within};
+use shoal_sharding::{Member, Standing, Table, Tenure};
+use tokio::{sync::watch, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{fence::Fence, metrics::METRICS, shard::Shard};
+
+/// How long a stopping shard works on while it waits for the coordinator to move its slots.
+const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(500);
+
+pub struct Membership<'a> {
+    shard: &'a Shard,
+    name: &'a str,
+    address: String,
+    duration: Duration,
+    /// The last table that was published.
+    table: watch::Sender<Option<Arc<Table>>>,
+}
+
+impl<'a> Membership<'a> {
+    pub fn new(shard: &'a Shard, name: &'a str, address: String, duration: Duration) -> Self {
+        Self {
+            shard,
+            name,
+            address,
+            duration,
+            table: watch::Sender::default(),
+        }
+    }
+
+    /// Returns once the process is stopping and has given up its slots.
+    pub async fn run(&self, stopping: &CancellationToken) {
+        let tables = table::published(&self.shard.cluster).for_each(async |table| {
+            self.table.send_replace(Some(table));
+        });
+        let lives = async {
+            while !stopping.is_cancelled() {
+                self.live(stopping).await;
+            }
+        };
+        tokio::select! {
+            () = tables => {}
+            () = lives => {}
+        }
+    }
+
+    /// One life, under an id of its own, until the Lease is lost or given up.
+    async fn live(&self, stopping: &CancellationToken) {
+        let fence = &self.shard.fence;
+        let id = format!("{}-{:012x}", self.name, fastrand::u64(..1 << 48));
+        tracing::info!(shard = id, "joining");
+        fence.tenure.send_replace(Tenure::new(id.clone()));
+        let member = watch::Sender::new(Member {
+            shard: Arc::new(shoal_sharding::Shard {
+                id,
+                name: self.name.into(),
+                address: self.address.clone(),
+            }),
+            standing: Standing::Serving,
+            acknowledged: None,
+        });
+        let mut lease = OwnLease {
+            api: self.shard.cluster.api(self.shard.cluster.namespace()),
+            duration: self.duration,
+            version: None,
+        };
+
+        let lost = tokio::select! {
+            () = lease.keep(&member, fence) => true,
+            () = self.obey_tables(&member) => false,
+            () = drain(stopping, &member, fence) => false,
+        };
+        fence.tenure.send_replace(Tenure::new(String::new()));
+        fence.settle().await;
+        if lost {
+            METRICS.leases_lost.inc();
+            tracing::warn!("the Lease was taken or deleted, so every slot is dropped");
+        } else {
+            let mut member = member.borrow().clone();
+            member.standing = Standing::Gone;
+            if let Err(error) = lease.write(&member).await {
+                tracing::warn!(%error, "cannot give the Lease up; it will expire");
+            }
+        }
+    }
+
+    async fn obey_tables(&self, member: &watch::Sender<Member>) {
+        let fence = &self.shard.fence;
+        let mut tables = self.table.subscribe();
+        tables.mark_changed();
+        while tables.changed().await.is_ok() {
+            let Some(table) = tables.borrow_and_update().clone() else {
+                continue;
+            };
+            let revision = table.revision();
+            if fence.tenure.send_if_modified(|tenure| tenure.follow(table)) {
+                fence.settle().await;
+                member.send_modify(|member| member.acknowledged = Some(revision));
+                let slots = fence.tenure.borrow().held().len();
+                tracing::info!(epoch = %revision.epoch, slots, "following a new table");
+            }
+        }
+    }
+}
+
+/// Once `stopping`, asks for the slots to be moved, and waits until they have been.
+async fn drain(stopping: &CancellationToken, member: &watch::Sender<Member>, fence: &Fence) {
+    stopping.cancelled().await;
+    member.send_modify(|member| member.standing = Standing::Draining);
+    let mut tenure = fence.tenure.subscribe();
+    let moved = tenure.wait_for(|tenure| tenure.held().is_empty());
+    if timeout(DRAIN_LIMIT, moved).await.is_err() {
+        tracing::warn!("the coordinator did not move this shard's slots; leaving anyway");
+    }
+}
+
+struct OwnLease {
+    api: Api<Lease>,
+    duration: Duration,
+    /// `None` until the Lease has been made.
+    version: Option<String>,
+}
+
+#[derive(PartialEq)]
+enum Held {
+    Yes,
+    Lost,
+}
+
+impl OwnLease {
+    /// Renews on time, and at once when `member` changes. Returns when the Lease is lost.
+    async fn keep(&mut self, member: &watch::Sender<Member>, fence: &Fence) {
+        let mut changes = member.subscribe();
+        let mut failing = false;
+        loop {
+            let member = changes.borrow_and_update().clone();
+            let sent = Instant::now();
+            let outcome = self.write(&member).await;
+            match &outcome {
+                Ok(Held::Lost) => return,
+                // Nobody waits for a renewal, so nobody is woken.
+                Ok(Held::Yes) => drop(fence.tenure.send_if_modified(|tenure| {
+                    tenure.renewed(sent, self.duration);
+                    false
+                })),
+                Err(_) if failing => {}
+                Err(error) => tracing::warn!(%error, "cannot renew the Lease"),
+            }
+            failing = outcome.is_err();
+            let pause = if failing { RETRY } else { self.duration / 4 };
+            drop(timeout(pause, changes.changed()).await);
+        }
+    }
+
+    async fn write(&mut self, member: &Member) -> Result<Held, Error> {
+        match self.put(member).await {
+            Err(error) if error.is_conflict() => {}
+            Err(error) if error.is_not_found() && self.version.is_some() => return Ok(Held::Lost),
+            other => return other.map(|()| Held::Yes),
+        }
+        // Either the coordinator took it, or an earlier write of ours landed unanswered.
+        let stored = within(self.call_limit(), self.api.get(&member.shard.id)).await;
+        match stored.or_missing()?.as_ref().and_then(lease::decode) {
+            Some(beat) if beat.member.standing != Standing::Gone => {
+                self.version = Some(beat.version);
+                self.put(member).await.map(|()| Held::Yes)
+            }
+            _ => Ok(Held::Lost),
+        }
+    }
+
+    async fn put(&mut self, member: &Member) -> Result<(), Error> {
+        let lease = lease::encode(member, self.duration, self.version.clone());
+        let (limit, params) = (self.call_limit(), PostParams::default());
+        let stored = match self.version {
+            Some(_) => within(limit, self.api.replace(&member.shard.id, &params, &lease)).await?,
+            None => within(limit, self.api.create(&params, &lease)).await?,
+        };
+        self.version = stored.resource_version();
+        Ok(())
+    }
+
+    /// Leaves time for a second attempt before the Lease expires.
+    fn call_limit(&self) -> Duration {
+        self.duration * 2 / 5
+    }
+}

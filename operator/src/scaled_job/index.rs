@@ -1,0 +1,316 @@
+//! The little that is kept of the Jobs in the shard's slots, and of their pods.
+//!
+//! Those that KEDA started have no slot label, and their pods cannot gain one. Every shard watches
+//! all of them, and keeps its own.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use jiff::Timestamp;
+use k8s_openapi::api::{batch::v1 as batch, core::v1 as core};
+use kube::{Resource, ResourceExt, core::NamespaceResourceScope, runtime::watcher};
+use parking_lot::Mutex;
+use shoal_api::labels::{SCALED_JOB_GENERATION, SCALED_JOB_NAME, SLOT};
+use shoal_cluster::{Change, Key, Unparsed, parse};
+use shoal_scaling::jobs::JobCounts;
+use shoal_sharding::SlotSet;
+use tokio::sync::oneshot;
+
+use crate::{
+    fleet::{Reason, in_slots},
+    pod::Progress,
+    shard::Shard,
+};
+
+#[derive(Default)]
+pub struct Jobs {
+    /// By the ScaledJob that their name label names.
+    families: Mutex<HashMap<Key, Family>>,
+    /// False while a watch is refused, since Jobs that cannot be counted are not zero Jobs.
+    trusted: AtomicBool,
+}
+
+#[derive(Default)]
+pub struct Family {
+    pub jobs: HashMap<Key, Job>,
+    pods: HashMap<Key, Pod>,
+}
+
+/// Which of the two watches of a kind shows an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Origin {
+    Shoal,
+    Keda,
+}
+
+pub struct Job {
+    origin: Origin,
+    pub uid: Box<str>,
+    /// Of the ScaledJob, when the Job was made.
+    pub generation: Option<i64>,
+    pub end: Option<(End, Timestamp)>,
+    pub is_leaving: bool,
+    has_started: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
+    Complete,
+    Failed,
+}
+
+struct Pod {
+    origin: Origin,
+    job: Box<str>,
+    progress: Progress,
+}
+
+/// What the index does alike for Jobs and pods.
+trait Member: Sized {
+    type Resource: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Send + 'static;
+
+    fn of(object: &Unparsed<Self::Resource>, origin: Origin) -> Self;
+
+    fn origin(&self) -> Origin;
+
+    fn within(family: &mut Family) -> &mut HashMap<Key, Self>;
+
+    /// Called when the watch shows it for the first time, with the index locked.
+    fn arrived(&self, _shard: &Shard, _owner: &Key, _key: &Key) {}
+}
+
+impl Jobs {
+    /// Looks at one ScaledJob's Jobs. `None` if they are not known.
+    pub fn with<T>(&self, owner: &Key, look: impl FnOnce(&mut Family) -> T) -> Option<T> {
+        let (mut families, mut none) = (self.families.lock(), Family::default());
+        self.trusted
+            .load(SeqCst)
+            .then(|| look(families.get_mut(owner).unwrap_or(&mut none)))
+    }
+
+    pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
+        let watches = [
+            self.follow::<Job>(shard, slots, Origin::Shoal),
+            self.follow::<Job>(shard, slots, Origin::Keda),
+            self.follow::<Pod>(shard, slots, Origin::Shoal),
+            self.follow::<Pod>(shard, slots, Origin::Keda),
+        ];
+        let (mut complete, mut listed) = ([false; 4], Some(listed));
+        let numbered = watches
+            .into_iter()
+            .enumerate()
+            .map(|(index, watch)| watch.map(move |news| (index, news)));
+        let mut all = stream::select_all(numbered);
+        while let Some((index, is_complete)) = all.next().await {
+            complete[index] = is_complete;
+            if !is_complete {
+                self.trusted.store(false, SeqCst);
+            } else if complete == [true; 4] {
+                self.trusted.store(true, SeqCst);
+                if let Some(listed) = listed.take() {
+                    let _ = listed.send(());
+                }
+            }
+        }
+    }
+
+    /// Keeps one watch's members up to date. Yields true when all are known, and false when not.
+    fn follow<'a, M: Member + 'a>(
+        &'a self,
+        shard: &'a Shard,
+        slots: SlotSet,
+        origin: Origin,
+    ) -> BoxStream<'a, bool> {
+        let config = match origin {
+            Origin::Shoal => in_slots(slots),
+            Origin::Keda => {
+                watcher::Config::default().labels(&format!("{SCALED_JOB_NAME},!{SLOT}"))
+            }
+        };
+        let changes = shard.cluster.watch::<Unparsed<M::Resource>>(config);
+        let take_in = move |change| self.take_in::<M>(shard, slots, origin, change);
+        changes
+            .filter_map(move |change| std::future::ready(take_in(change)))
+            .boxed()
+    }
+
+    fn take_in<M: Member>(
+        &self,
+        shard: &Shard,
+        slots: SlotSet,
+        origin: Origin,
+        change: Change<Unparsed<M::Resource>>,
+    ) -> Option<bool> {
+        let owner_of = |object: &Unparsed<M::Resource>| {
+            let owner = Key::new(
+                object.metadata.namespace.as_deref()?,
+                object.labels().get(SCALED_JOB_NAME)?,
+            );
+            slots
+                .contains(owner.slot())
+                .then(|| (owner, Key::of(&object.metadata)))
+        };
+        let mut families = self.families.lock();
+        match change {
+            Change::Applied(object) => {
+                let ((owner, key), member) = (owner_of(&object)?, M::of(&object, origin));
+                let members = M::within(families.entry(owner.clone()).or_default());
+                if !members.contains_key(&key) {
+                    member.arrived(shard, &owner, &key);
+                }
+                members.insert(key, member);
+                None
+            }
+            Change::Deleted(object) => {
+                let (owner, key) = owner_of(&object)?;
+                let family = families.get_mut(&owner)?;
+                // One that has only lost its slot label may have been shown by the other watch.
+                if M::within(family).get(&key)?.origin() == origin {
+                    M::within(family).remove(&key);
+                }
+                if family.is_empty() {
+                    families.remove(&owner);
+                }
+                None
+            }
+            Change::Listed(listing) => {
+                families.retain(|owner, family| {
+                    M::within(family)
+                        .retain(|key, member| member.origin() != origin || !listing.lacks(key));
+                    slots.contains(owner.slot()) && !family.is_empty()
+                });
+                listing.complete.then_some(true)
+            }
+            Change::Blind => Some(false),
+        }
+    }
+}
+
+impl Family {
+    fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.pods.is_empty()
+    }
+
+    pub fn counts(&self, pending_pod_conditions: &[String]) -> JobCounts {
+        let at_work = self
+            .pods
+            .values()
+            .filter(|pod| pod.progress.is_at_work(pending_pod_conditions));
+        let at_work: HashSet<_> = at_work.map(|pod| &*pod.job).collect();
+        let unfinished = self
+            .jobs
+            .iter()
+            .filter(|(_, job)| job.end.is_none() && !job.is_leaving);
+        JobCounts {
+            unfinished: unfinished.clone().count() as u32,
+            pending: unfinished
+                .filter(|(key, _)| !at_work.contains(key.name()))
+                .count() as u32,
+        }
+    }
+}
+
+impl Member for Job {
+    type Resource = batch::Job;
+
+    fn of(job: &Unparsed<batch::Job>, origin: Origin) -> Self {
+        let status: batch::JobStatus = parse("status", job.status.as_deref()).unwrap_or_default();
+        let holding = status
+            .conditions
+            .iter()
+            .flatten()
+            .filter(|condition| condition.status == "True");
+        let mut ends = holding.filter_map(|condition| {
+            let end = match condition.type_.as_str() {
+                "Complete" => End::Complete,
+                "Failed" => End::Failed,
+                _ => return None,
+            };
+            // A failed Job has no completion time.
+            let times = [
+                &status.completion_time,
+                &condition.last_transition_time,
+                &job.metadata.creation_timestamp,
+            ];
+            Some((end, times.into_iter().flatten().next()?.0))
+        });
+        let end = ends.next();
+        Self {
+            origin,
+            uid: job.uid().unwrap_or_default().into(),
+            generation: job
+                .annotations()
+                .get(SCALED_JOB_GENERATION)
+                .and_then(|text| text.parse().ok()),
+            is_leaving: job.metadata.deletion_timestamp.is_some(),
+            has_started: status.start_time.is_some() || end.is_some(),
+            end,
+        }
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn within(family: &mut Family) -> &mut HashMap<Key, Self> {
+        &mut family.jobs
+    }
+
+    fn arrived(&self, shard: &Shard, owner: &Key, key: &Key) {
+        if let Some(object) = shard.scaled_jobs.get(owner)
+            && object
+                .ledger
+                .lock()
+                .notice(key.name(), &self.uid, self.has_started)
+        {
+            object.record.bell.ring(Reason::Report);
+        }
+    }
+}
+
+impl Member for Pod {
+    type Resource = core::Pod;
+
+    fn of(pod: &Unparsed<core::Pod>, origin: Origin) -> Self {
+        Self {
+            origin,
+            job: pod
+                .labels()
+                .get("job-name")
+                .map_or("", String::as_str)
+                .into(),
+            progress: Progress::of(pod),
+        }
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    fn within(family: &mut Family) -> &mut HashMap<Key, Self> {
+        &mut family.pods
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn jobs_that_have_not_been_listed_are_not_zero_jobs() {
+        let (jobs, owner) = (Jobs::default(), Key::new("shop", "mail"));
+        assert_eq!(jobs.with(&owner, |family| family.counts(&[])), None);
+        jobs.trusted.store(true, SeqCst);
+        let none = JobCounts {
+            unfinished: 0,
+            pending: 0,
+        };
+        assert_eq!(jobs.with(&owner, |family| family.counts(&[])), Some(none));
+    }
+}

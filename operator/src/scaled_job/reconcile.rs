@@ -1,0 +1,104 @@
+//! Checks the manifest and builds the scalers.
+
+use std::sync::Arc;
+
+use shoal_api::{RolloutStrategy, ScaledJobSpec};
+use shoal_credentials::Pod;
+use shoal_scaling::{Invalid, check_scaled_job, job_is_paused, jobs::JobPolicy, rules};
+
+use tokio::time::Instant;
+
+use super::{Plan, Turn};
+use crate::{
+    fleet::{Setback, Stage},
+    triggers::{Blueprint, Renewed, Triggers},
+};
+
+const DEFAULT_HISTORY: usize = 100;
+
+impl Turn<'_> {
+    pub(super) async fn reconcile(&mut self, edited: bool, previous: Option<Arc<Triggers>>) {
+        if edited {
+            *self.object.stage.lock() = Stage::Loading;
+            (self.state.standing, self.state.refusal) = (None, None);
+            // A poll of the new manifest is due, even if its triggers are the old ones.
+            if let Some(triggers) = &previous {
+                triggers.insist_on(Instant::now());
+            }
+        }
+        let outcome = self.plan(previous).await;
+        let is_incomplete = |plan: &Plan| plan.triggers.is_outdated();
+        if let Some(stage) = self
+            .state
+            .progress
+            .conclude(self.record.key(), outcome, is_incomplete)
+        {
+            if let Stage::Failed(_) = stage {
+                self.object.vitals.count_error();
+            }
+            *self.object.stage.lock() = stage;
+        }
+    }
+
+    async fn plan(&mut self, previous: Option<Arc<Triggers>>) -> Result<Stage<Plan>, Setback> {
+        let (shard, record, manifest) = (self.shard, self.record, self.snapshot.manifest.clone());
+        // One that KEDA left would only hold up deletion.
+        let finalizer = record.set_finalizer(shard, &mut self.snapshot, false).await;
+        finalizer.map_err(|error| Setback::of("cannot remove the finalizer", &error))?;
+        let spec: ScaledJobSpec = manifest.spec()?;
+        rules::check_name(record.key().name())?;
+        check_scaled_job(&spec)?;
+        if job_is_paused(&manifest.annotations()) {
+            return Ok(Stage::Paused);
+        }
+        if let Some(position) = spec.triggers.iter().position(rules::is_resource) {
+            let field = format!("spec.triggers[{position}].type");
+            return Err(Invalid::new(field, "cpu and memory cannot start Jobs").into());
+        }
+        let pod = spec
+            .job_target_ref
+            .template
+            .spec
+            .as_ref()
+            .filter(|pod| !pod.containers.is_empty());
+        let pod = pod.ok_or_else(|| {
+            Invalid::new("spec.jobTargetRef.template.spec.containers", "must be set")
+        })?;
+
+        let blueprint = Blueprint {
+            uid: &record.uid,
+            generation: manifest.generation,
+            bell: &record.bell,
+            triggers: &spec.triggers,
+            polling_interval: spec.polling_interval,
+            for_formula: false,
+            pod: Pod::Template(pod),
+            container: spec.env_source_container_name.as_deref(),
+            failures: &|_| 0,
+        };
+        let Renewed { triggers, warnings } = shard.scalers.renew(&blueprint, previous).await?;
+        self.state.progress.warn(shard, record, warnings);
+
+        let keep = |limit: Option<i32>| {
+            limit.map_or(DEFAULT_HISTORY, |limit| limit.unsigned_abs() as usize)
+        };
+        let rollout = spec.rollout.clone().unwrap_or_default();
+        let is_immediate = spec
+            .rollout_strategy
+            .or(rollout.strategy)
+            .unwrap_or_default()
+            == RolloutStrategy::Immediate;
+        let plan = Plan {
+            triggers,
+            policy: JobPolicy::from_spec(&spec),
+            keep_complete: keep(spec.successful_jobs_history_limit),
+            keep_failed: keep(spec.failed_jobs_history_limit),
+            rollout: is_immediate.then(|| rollout.propagation_policy.unwrap_or_default()),
+            pending_pod_conditions: spec
+                .scaling_strategy
+                .unwrap_or_default()
+                .pending_pod_conditions,
+        };
+        Ok(Stage::Scaling(plan.into()))
+    }
+}

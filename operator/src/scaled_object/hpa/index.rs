@@ -1,0 +1,211 @@
+//! The little that is kept of each HPA in the shard's slots.
+
+use std::{
+    collections::HashMap,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
+
+use futures::StreamExt;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
+use kube::api::ObjectMeta;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use shoal_api::{ConditionType, Conditions, ScaledObject};
+use shoal_cluster::{Change, Key, Sharded, Unparsed, parse};
+use shoal_sharding::SlotSet;
+use tokio::sync::oneshot;
+
+use super::fingerprint;
+use crate::{
+    fleet::{Reason, in_slots},
+    shard::Shard,
+};
+
+#[derive(Default)]
+pub struct Hpas(Mutex<HashMap<Key, Seen>>);
+
+struct Seen {
+    /// The ScaledObject that controls it.
+    owner: Key,
+    fingerprint: u64,
+    health: Option<HpaHealth>,
+}
+
+/// The HPA's ScalingActive condition.
+#[derive(Clone, Debug)]
+pub enum HpaHealth {
+    Active,
+    /// The workload is at zero.
+    Disabled,
+    /// With the HPA's reason and message.
+    Failing(Arc<(String, String)>),
+}
+
+/// The name of the ScaledObject that controls an HPA.
+pub fn controller(metadata: &ObjectMeta) -> Option<&str> {
+    let mut owners = metadata.owner_references.iter().flatten();
+    let owner =
+        owners.find(|owner| owner.controller == Some(true) && owner.kind == ScaledObject::KIND)?;
+    Some(&owner.name)
+}
+
+impl Hpas {
+    pub fn fingerprint(&self, key: &Key) -> Option<u64> {
+        self.0.lock().get(key).map(|seen| seen.fingerprint)
+    }
+
+    pub fn health(&self, key: &Key) -> Option<HpaHealth> {
+        self.0.lock().get(key)?.health.clone()
+    }
+
+    /// The names of the HPAs that `owner` controls.
+    pub fn of(&self, owner: &Key) -> Vec<String> {
+        let all = self.0.lock();
+        all.iter()
+            .filter(|(_, seen)| seen.owner == *owner)
+            .map(|(key, _)| key.name().into())
+            .collect()
+    }
+
+    pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
+        let ring = |owner: &Key, reason| {
+            if let Some(object) = shard.scaled_objects.get(owner) {
+                object.record.bell.ring(reason);
+            }
+        };
+        let forget = |key: &Key| {
+            let gone = self.0.lock().remove(key);
+            gone.inspect(|gone| ring(&gone.owner, Reason::Reconcile));
+        };
+        let (mut changes, mut listed) = (
+            shard.cluster.watch::<Unparsed<Hpa>>(in_slots(slots)),
+            Some(listed),
+        );
+        while let Some(change) = changes.next().await {
+            match change {
+                Change::Applied(hpa) => {
+                    let key = Key::of(&hpa.metadata);
+                    let Some(new) = Seen::of(hpa) else {
+                        forget(&key);
+                        continue;
+                    };
+                    let (owner, fingerprint, health) =
+                        (new.owner.clone(), new.fingerprint, new.health.clone());
+                    let old = self.0.lock().insert(key, new);
+                    match old {
+                        Some(old) if old.fingerprint == fingerprint && old.health == health => {}
+                        Some(old) if old.fingerprint == fingerprint => ring(&owner, Reason::Report),
+                        old => {
+                            ring(&owner, Reason::Reconcile);
+                            old.inspect(|old| ring(&old.owner, Reason::Reconcile));
+                        }
+                    }
+                }
+                Change::Deleted(hpa) => forget(&Key::of(&hpa.metadata)),
+                Change::Listed(listing) => {
+                    let gone: Vec<_> = self
+                        .0
+                        .lock()
+                        .keys()
+                        .filter(|key| listing.lacks(key))
+                        .cloned()
+                        .collect();
+                    gone.iter().for_each(forget);
+                    if let Some(listed) = listed.take_if(|_| listing.complete) {
+                        let _ = listed.send(());
+                    }
+                }
+                Change::Blind => {}
+            }
+        }
+    }
+}
+
+impl Seen {
+    fn of(hpa: Unparsed<Hpa>) -> Option<Self> {
+        let owner = Key::new(
+            hpa.metadata.namespace.as_deref()?,
+            controller(&hpa.metadata)?,
+        );
+        let health = HpaHealth::of(&hpa);
+        let spec = parse("spec", hpa.spec.as_deref()).ok()?;
+        let fingerprint = fingerprint(&Hpa {
+            metadata: hpa.metadata,
+            spec,
+            status: None,
+        });
+        Some(Self {
+            owner,
+            fingerprint,
+            health,
+        })
+    }
+}
+
+impl HpaHealth {
+    fn of(hpa: &Unparsed<Hpa>) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Status {
+            conditions: Conditions,
+        }
+        let Status { conditions } = parse("status", hpa.status.as_deref()).ok()?;
+        let condition = conditions
+            .0
+            .into_iter()
+            .find(|condition| condition.kind == "ScalingActive")?;
+        Some(match &*condition.reason {
+            _ if condition.status == true.into() => Self::Active,
+            "ScalingDisabled" => Self::Disabled,
+            "" => Self::Failing(Arc::new((
+                "HPAMetricsUnavailable".into(),
+                condition.message.into(),
+            ))),
+            reason => Self::Failing(Arc::new((reason.into(), condition.message.into()))),
+        })
+    }
+
+    fn reason(&self) -> &str {
+        match self {
+            Self::Active => "HPAActive",
+            Self::Disabled => "ScalingDisabled",
+            Self::Failing(why) => &why.0,
+        }
+    }
+
+    pub fn apply(&self, conditions: &mut Conditions) {
+        if conditions
+            .get(ConditionType::HpaActive)
+            .is_some_and(|stored| stored.reason == self.reason())
+        {
+            return;
+        }
+        let (holds, message) = match self {
+            Self::Active => (true, "HPA is actively scaling".into()),
+            Self::Disabled => (
+                true,
+                "scaling is disabled since the replica count of the target is zero".into(),
+            ),
+            Self::Failing(why) => (false, format!("HPA is not actively scaling: {}", why.1)),
+        };
+        conditions.set(
+            ConditionType::HpaActive,
+            holds.into(),
+            self.reason().to_owned(),
+            message,
+        );
+    }
+}
+
+/// By reason alone: the HPA's message may change at every attempt, and must cause no write.
+impl PartialEq for HpaHealth {
+    fn eq(&self, other: &Self) -> bool {
+        self.reason() == other.reason()
+    }
+}
+
+impl Hash for HpaHealth {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.reason().hash(hasher);
+    }
+}

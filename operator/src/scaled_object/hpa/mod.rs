@@ -1,0 +1,170 @@
+//! The object's HPA: written when it differs from what is `wanted`, as far as the `index` can tell.
+
+mod fingerprint;
+mod index;
+mod wanted;
+
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, PostParams, Preconditions},
+};
+use shoal_cluster::{Error, Key, OrMissing, Priority};
+
+use self::fingerprint::{covers, fingerprint};
+pub use self::{
+    index::{HpaHealth, Hpas},
+    wanted::wanted,
+};
+use super::Turn;
+use crate::fleet::Setback;
+
+/// Annotation: the fingerprint of what was last asked for. Others may add labels to an HPA, so only
+/// this can tell that one has been taken off the ScaledObject.
+const APPLIED: &str = "shoal.dev/applied";
+
+/// The HPA as it was last found to be in order.
+pub struct Synced {
+    pub key: Key,
+    wanted: u64,
+    /// Differs from `wanted` if a webhook or a person has added something.
+    stored: u64,
+}
+
+impl Turn<'_> {
+    /// `recorded` is the HPA's name according to the status.
+    pub(super) async fn sync_hpa(
+        &mut self,
+        mut wanted: Hpa,
+        recorded: Option<&str>,
+    ) -> Result<(), Setback> {
+        let (key, print) = (Key::of(&wanted.metadata), fingerprint(&wanted));
+        let seen = self.shard.hpas.fingerprint(&key);
+        let known = self
+            .state
+            .hpa
+            .as_ref()
+            .filter(|known| known.key == key && known.wanted == print);
+        let stored = match seen {
+            Some(seen) if seen == print || known.is_some_and(|known| known.stored == seen) => seen,
+            _ => {
+                wanted
+                    .annotations_mut()
+                    .insert(APPLIED.into(), format!("{print:016x}"));
+                let is_likely_new =
+                    seen.is_none() && recorded.is_none() && self.state.hpa.is_none();
+                fingerprint(&self.write_hpa(wanted, is_likely_new).await?)
+            }
+        };
+        // Only now, so that the workload is never without an HPA.
+        let ours = self.state.hpa.as_ref().map(|old| old.key.name());
+        if let Some(renamed) = ours.or(recorded).filter(|name| *name != key.name()) {
+            self.remove_hpa(renamed).await?;
+        }
+        self.state.hpa = Some(Synced {
+            key,
+            wanted: print,
+            stored,
+        });
+        Ok(())
+    }
+
+    async fn write_hpa(&self, wanted: Hpa, is_likely_new: bool) -> Result<Hpa, Setback> {
+        let (api, params, name) = (self.hpa_api(), PostParams::default(), wanted.name_any());
+        let failed = |error: Error| Setback::of(format!("cannot write the HPA {name}"), &error);
+        let create = async || self.write(api.create(&params, &wanted)).await;
+        if is_likely_new {
+            match create().await {
+                Err(error) if error.is_conflict() => {}
+                outcome => return outcome.map_err(failed),
+            }
+        }
+        let Some(mut stored) = self.read_hpa(&name).await? else {
+            return create().await.map_err(failed);
+        };
+        if let Some(other) =
+            index::controller(&stored.metadata).filter(|owner| *owner != self.record.key().name())
+        {
+            let cause = format!("the HPA {name} belongs to the ScaledObject {other}");
+            return Err(Setback::lacking(
+                "spec.advanced.horizontalPodAutoscalerConfig.name",
+                cause,
+            ));
+        }
+        if covers(&stored, &wanted) {
+            return Ok(stored);
+        }
+        let (metadata, spec) = (wanted.metadata.clone(), wanted.spec.clone());
+        stored.metadata.labels = metadata.labels;
+        stored.metadata.annotations = metadata.annotations;
+        stored.metadata.owner_references = metadata.owner_references;
+        stored.spec = spec;
+        self.write(api.replace(&name, &params, &stored))
+            .await
+            .map_err(failed)
+    }
+
+    /// Deletes whichever HPA the object has. `recorded` is its name according to the status.
+    pub(super) async fn remove_hpas(&mut self, recorded: Option<&str>) -> Result<(), Setback> {
+        let mut names = self.shard.hpas.of(self.record.key());
+        names.extend(recorded.map(String::from));
+        names.extend(self.state.hpa.as_ref().map(|hpa| hpa.key.name().to_owned()));
+        names.sort();
+        names.dedup();
+        for name in names {
+            self.remove_hpa(&name).await?;
+        }
+        self.state.hpa = None;
+        Ok(())
+    }
+
+    async fn remove_hpa(&self, name: &str) -> Result<(), Setback> {
+        let stored = self.read_hpa(name).await?;
+        let Some(stored) =
+            stored.filter(|hpa| index::controller(&hpa.metadata) == Some(self.record.key().name()))
+        else {
+            return Ok(());
+        };
+        let only_this = Preconditions {
+            uid: stored.uid(),
+            resource_version: None,
+        };
+        let params = DeleteParams::default().preconditions(only_this);
+        let deleted = self
+            .write(self.hpa_api().delete(name, &params))
+            .await
+            .or_missing();
+        deleted
+            .map(drop)
+            .map_err(|error| Setback::of(format!("cannot delete the HPA {name}"), &error))
+    }
+
+    async fn read_hpa(&self, name: &str) -> Result<Option<Hpa>, Setback> {
+        if !shoal_cluster::is_name(name) {
+            return Ok(None);
+        }
+        let stored = self
+            .shard
+            .cluster
+            .call(Priority::Upkeep, self.hpa_api().get(name))
+            .await;
+        stored
+            .or_missing()
+            .map_err(|error| Setback::of(format!("cannot read the HPA {name}"), &error))
+    }
+
+    async fn write<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+        self.record
+            .write(
+                self.shard,
+                &self.snapshot,
+                Priority::Upkeep,
+                Box::pin(request),
+            )
+            .await
+    }
+
+    fn hpa_api(&self) -> Api<Hpa> {
+        self.shard.cluster.api(self.record.key().namespace())
+    }
+}

@@ -1,0 +1,185 @@
+//! One ScaledObject, from its manifest to its workload's replica count.
+//!
+//! When something has changed, `reconcile` turns the manifest into a [`Plan`] and an HPA. After each
+//! read of a trigger, `activation` moves the workload to or from zero, and `report` keeps the
+//! status true. Between one replica and many the HPA decides, and asks for each `metric`.
+
+mod activation;
+mod deletion;
+mod hpa;
+mod metric;
+mod reconcile;
+mod report;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use shoal_api::{ScaledObject, ScaledObjectStatus};
+use shoal_scaling::{ActivationPolicy, Controls, MetricPolicy};
+use shoal_sharding::SlotSet;
+use tokio::{sync::oneshot, time::Instant};
+
+pub use self::{hpa::Hpas, metric::NoMetric};
+use crate::{
+    fleet::{Managed, Progress, Reason, Reasons, Record, Snapshot, Stage, Standing},
+    series::Vitals,
+    shard::Shard,
+    targets::Target,
+    triggers::Triggers,
+};
+
+/// The one external metric of an object with `scalingModifiers`.
+pub const COMPOSITE_METRIC: &str = "composite-metric";
+
+pub struct Object {
+    pub record: Record<ScaledObject>,
+    pub stage: Mutex<Stage<Plan>>,
+    pub vitals: Vitals,
+    /// Only the turn locks this, so nobody ever waits for it.
+    state: tokio::sync::Mutex<State>,
+}
+
+/// A valid manifest, ready for use.
+pub struct Plan {
+    pub triggers: Arc<Triggers>,
+    pub metrics: MetricPolicy,
+    pub controls: Controls,
+    activation: ActivationPolicy,
+    target: Arc<Target>,
+}
+
+struct State {
+    progress: Progress,
+    /// Kept while the object is invalid or paused too, so that a missing workload is seen to appear.
+    target: Option<Arc<Target>>,
+    hpa: Option<hpa::Synced>,
+    original_replicas: Option<i32>,
+    /// The paused count that the workload has been set to. It is set once, and not held there.
+    paused_at: Option<i32>,
+    /// A push counts as activity until the next poll could have seen the work.
+    pushed_until: Option<Instant>,
+    /// While a deactivation waits for readings that are no older than this.
+    confirming: Option<Instant>,
+}
+
+/// One turn of one object.
+struct Turn<'a> {
+    shard: &'a Shard,
+    object: &'a Object,
+    record: &'a Record<ScaledObject>,
+    state: &'a mut State,
+    /// The version that this turn acts on.
+    snapshot: Arc<Snapshot>,
+}
+
+impl Managed for Object {
+    type Resource = ScaledObject;
+
+    const REASONS: Reasons = Reasons {
+        ready: "ScaledObjectReady",
+        check_failed: "ScaledObjectCheckFailed",
+        update_failed: "ScaledObjectUpdateFailed",
+        paused: "ScaledObjectPaused",
+        unpaused: "ScaledObjectUnpaused",
+        deleted: "ScaledObjectDeleted",
+    };
+
+    fn adopt(record: Record<ScaledObject>) -> Self {
+        let snapshot = record.latest();
+        let status: ScaledObjectStatus = snapshot.status();
+        let state = State {
+            progress: Progress::inherit(
+                &snapshot,
+                &status.conditions,
+                status.last_active_time.as_ref(),
+            ),
+            target: None,
+            hpa: None,
+            original_replicas: status.original_replica_count,
+            paused_at: status.paused_replica_count,
+            pushed_until: None,
+            confirming: None,
+        };
+        Self {
+            record,
+            stage: Mutex::new(Stage::Loading),
+            vitals: Vitals::default(),
+            state: state.into(),
+        }
+    }
+
+    fn record(&self) -> &Record<ScaledObject> {
+        &self.record
+    }
+
+    async fn turn(&self, shard: &Shard) -> Option<Instant> {
+        let mut state = self.state.lock().await;
+        let turn = Turn {
+            shard,
+            object: self,
+            record: &self.record,
+            state: &mut state,
+            snapshot: self.record.latest(),
+        };
+        turn.run().await
+    }
+
+    async fn watch_owned(shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
+        shard.hpas.watch(shard, slots, listed).await;
+    }
+}
+
+impl Turn<'_> {
+    // The rare steps are boxed, so that the common turn is a small task.
+    async fn run(mut self) -> Option<Instant> {
+        let began = Instant::now();
+        let rings = self.record.bell.answer();
+        // Only now, so that no ring is answered with an older version than the one it was for.
+        self.snapshot = self.record.latest();
+        if self.snapshot.terminating {
+            Box::pin(self.finalize()).await;
+            return self.state.progress.next_turn(began, None);
+        }
+
+        let edited = self.state.progress.take_in(&self.snapshot);
+        let triggers = self.stage().plan().map(|plan| plan.triggers.clone());
+        let reconcile = edited
+            || self
+                .state
+                .progress
+                .should_reconcile(rings, triggers.as_deref());
+        if reconcile {
+            Box::pin(self.reconcile(edited, triggers)).await;
+        }
+
+        let standing = match self.stage() {
+            Stage::Loading => None,
+            Stage::Failed(cause) => Some(Standing::failed(cause)),
+            Stage::Paused => Some(Standing::paused()),
+            Stage::Scaling(plan) => {
+                if rings.has(Reason::Pushed) {
+                    self.state.pushed_until = Some(began + plan.triggers.interval);
+                }
+                let polled = plan.triggers.poll();
+                if let Ok(Some(lag)) = polled {
+                    self.object.vitals.set_lag(lag);
+                }
+                // With nothing new but a read begun, the decision waits for that read to ring.
+                let has_news = reconcile || !rings.is_empty() || matches!(polled, Ok(None));
+                if has_news && let Some(standing) = self.activate(&plan).await {
+                    self.report(&standing).await;
+                }
+                let triggers = polled.map(|_| &*plan.triggers);
+                return self.state.progress.next_turn(began, Some(triggers));
+            }
+        };
+        if let Some(standing) = standing {
+            self.report(&standing).await;
+        }
+        self.state.progress.next_turn(began, None)
+    }
+
+    fn stage(&self) -> Stage<Plan> {
+        self.object.stage.lock().clone()
+    }
+}

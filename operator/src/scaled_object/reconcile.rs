@@ -1,0 +1,174 @@
+//! Checks the manifest, finds the workload, builds the scalers and makes the HPA.
+
+use std::sync::Arc;
+
+use shoal_api::{ScaledObjectSpec, ScaledObjectStatus};
+use shoal_cluster::Priority;
+use shoal_credentials::Pod;
+use shoal_scaling::{ActivationPolicy, Controls, MetricPolicy, Modifiers, check_scaled_object};
+
+use super::{Plan, Turn, hpa};
+use crate::{
+    fleet::{Setback, Stage},
+    targets::{Replicas, Target},
+    triggers::{Blueprint, Renewed, Triggers},
+};
+
+pub(super) fn restores(spec: &ScaledObjectSpec) -> bool {
+    (spec.advanced.as_ref())
+        .is_some_and(|advanced| advanced.restore_to_original_replica_count == Some(true))
+}
+
+impl Turn<'_> {
+    pub(super) async fn reconcile(&mut self, edited: bool, previous: Option<Arc<Triggers>>) {
+        if edited {
+            // The HPA must not set values of one manifest against the targets of another.
+            *self.object.stage.lock() = Stage::Loading;
+        }
+        let outcome = self.plan(edited, previous).await;
+        let is_incomplete = |plan: &Plan| plan.triggers.is_outdated();
+        if let Some(stage) = self
+            .state
+            .progress
+            .conclude(self.record.key(), outcome, is_incomplete)
+        {
+            if let Stage::Failed(_) = stage {
+                self.object.vitals.count_error();
+            }
+            *self.object.stage.lock() = stage;
+        }
+    }
+
+    async fn plan(
+        &mut self,
+        edited: bool,
+        previous: Option<Arc<Triggers>>,
+    ) -> Result<Stage<Plan>, Setback> {
+        let (shard, record, manifest) = (self.shard, self.record, self.snapshot.manifest.clone());
+        // An old target is let go last, so that its kind's watch lives on.
+        let _old_target = self.state.target.take_if(|_| edited);
+        let status: ScaledObjectStatus = self.snapshot.status();
+        let controls = Controls::from_annotations(&manifest.annotations());
+        // Whatever else is wrong, a pause must stop the HPA.
+        if controls.as_ref().map_or(true, |controls| controls.paused) {
+            self.remove_hpas(status.hpa_name.as_deref()).await?;
+        }
+        let controls = controls.map_err(|error| Setback::Invalid(error.to_string().into()))?;
+        let spec: ScaledObjectSpec = manifest.spec()?;
+        let finalizer = record
+            .set_finalizer(shard, &mut self.snapshot, restores(&spec))
+            .await;
+        finalizer.map_err(|error| Setback::of("cannot set the finalizer", &error))?;
+        check_scaled_object(record.key().name(), &spec)?;
+        let metrics = MetricPolicy {
+            fallback: spec.fallback,
+            modifiers: Modifiers::from_spec(&spec)?.map(Box::new),
+        };
+
+        let (target, replicas) = self.find_target(&spec).await?;
+        let original = *self.state.original_replicas.get_or_insert(replicas.count);
+        if restores(&spec) && status.original_replica_count.is_none() {
+            // Stored before anything scales, or a successor would take a scaled count for it.
+            let status = ScaledObjectStatus {
+                original_replica_count: Some(original),
+                ..status.clone()
+            };
+            let stored = record
+                .write_status(shard, &mut self.snapshot, Priority::Upkeep, &status)
+                .await;
+            stored
+                .map_err(|error| Setback::of("cannot store the original replica count", &error))?;
+        }
+        self.hold_at(controls.paused_replicas, &target, &replicas)
+            .await?;
+        if controls.paused {
+            return Ok(Stage::Paused);
+        }
+
+        let failures = |prefix: &str| {
+            let own = status
+                .health
+                .iter()
+                .filter(|(metric, _)| metric.starts_with(prefix));
+            own.filter_map(|(_, health)| u32::try_from(health.number_of_failures?).ok())
+                .max()
+                .unwrap_or(0)
+        };
+        let blueprint = Blueprint {
+            uid: &record.uid,
+            generation: manifest.generation,
+            bell: &record.bell,
+            triggers: &spec.triggers,
+            polling_interval: spec.polling_interval,
+            for_formula: metrics.modifiers.is_some(),
+            pod: Pod::Workload {
+                resource: target.resource(),
+                name: target.name(),
+            },
+            container: spec.scale_target_ref.env_source_container_name.as_deref(),
+            failures: &failures,
+        };
+        let Renewed { triggers, warnings } = shard.scalers.renew(&blueprint, previous).await?;
+        self.state.progress.warn(shard, record, warnings);
+
+        let activation = ActivationPolicy::new(&spec, controls, manifest.created);
+        let plan = Plan {
+            triggers,
+            metrics,
+            controls,
+            activation,
+            target,
+        };
+        let wanted = hpa::wanted(record, &self.snapshot, &spec, &plan);
+        self.sync_hpa(wanted, status.hpa_name.as_deref()).await?;
+        Ok(Stage::Scaling(plan.into()))
+    }
+
+    pub(super) async fn find_target(
+        &mut self,
+        spec: &ScaledObjectSpec,
+    ) -> Result<(Arc<Target>, Replicas), Setback> {
+        let target = match self.state.target.clone() {
+            Some(target) => target,
+            None => self
+                .shard
+                .targets
+                .find(&spec.scale_target_ref, &self.record.bell)
+                .await?
+                .into(),
+        };
+        self.state.target = Some(target.clone());
+        match target.replicas(Priority::Upkeep).await {
+            Ok(Some(replicas)) => Ok((target, replicas)),
+            Ok(None) => Err(Setback::lacking(
+                "spec.scaleTargetRef",
+                format!("{target} doesn't exist"),
+            )),
+            Err(error) => Err(Setback::of(
+                format!("spec.scaleTargetRef: cannot read {target}"),
+                &error,
+            )),
+        }
+    }
+
+    /// Carries out `paused-replicas`.
+    async fn hold_at(
+        &mut self,
+        count: Option<i32>,
+        target: &Target,
+        replicas: &Replicas,
+    ) -> Result<(), Setback> {
+        if let Some(count) = count.filter(|_| count != self.state.paused_at)
+            && count != replicas.count
+        {
+            let scaled = target
+                .scale(self.shard, self.record, &self.snapshot, replicas, count)
+                .await;
+            scaled.map_err(|error| {
+                Setback::of(format!("cannot scale {target} to {count}"), &error)
+            })?;
+        }
+        self.state.paused_at = count;
+        Ok(())
+    }
+}

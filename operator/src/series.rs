@@ -1,0 +1,429 @@
+//! KEDA's metrics. They are read off the objects at each scrape, so an object that is deleted or
+//! moves to another shard takes its series along, and between scrapes they take no memory.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use prometheus::{
+    HistogramOpts, HistogramVec,
+    core::{Collector, Desc},
+    proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType},
+};
+use serde::Deserialize;
+use shoal_cluster::Key;
+use shoal_scalers::HttpCall;
+use shoal_scaling::Answer;
+
+use crate::{
+    fleet::{Managed, Stage},
+    scaled_job,
+    scaled_object::{self, COMPOSITE_METRIC},
+    shard::Shard,
+    triggers::{Source, Triggers},
+};
+
+struct Family {
+    name: &'static str,
+    help: &'static str,
+    kind: MetricType,
+    labels: &'static [&'static str],
+}
+
+const fn gauge(name: &'static str, help: &'static str, labels: &'static [&'static str]) -> Family {
+    Family {
+        name,
+        help,
+        kind: MetricType::GAUGE,
+        labels,
+    }
+}
+
+const fn counter(
+    name: &'static str,
+    help: &'static str,
+    labels: &'static [&'static str],
+) -> Family {
+    Family {
+        name,
+        help,
+        kind: MetricType::COUNTER,
+        labels,
+    }
+}
+
+const SCALER: &[&str] = &[
+    "metric",
+    "namespace",
+    "scaledObject",
+    "scaler",
+    "triggerIndex",
+    "type",
+];
+const VALUE: Family = gauge(
+    "keda_scaler_metrics_value",
+    "The last value that a trigger gave.",
+    SCALER,
+);
+const LATENCY: Family = gauge(
+    "keda_scaler_metrics_latency_seconds",
+    "How long a trigger's last read took.",
+    SCALER,
+);
+const ACTIVE: Family = gauge("keda_scaler_active", "Whether a trigger is active.", SCALER);
+const ERRORS: Family = counter(
+    "keda_scaler_detail_errors_total",
+    "Failed reads of a trigger.",
+    SCALER,
+);
+const EMPTY: Family = counter(
+    "keda_scaler_empty_upstream_responses_total",
+    "Replies that held no data.",
+    &[
+        "ignoreNullValues",
+        "metricName",
+        "namespace",
+        "resourceType",
+        "scaledResource",
+        "triggerName",
+    ],
+);
+const HTTP: Family = counter(
+    "keda_scaler_http_requests_total",
+    "HTTP requests to a trigger's backend.",
+    &[
+        "metric_name",
+        "namespace",
+        "scaled_resource",
+        "scaler",
+        "status_code",
+        "trigger_name",
+    ],
+);
+const PAUSED: Family = gauge(
+    "keda_scaled_object_paused",
+    "Whether a ScaledObject is paused.",
+    &["namespace", "scaledObject"],
+);
+const OBJECT_ERRORS: Family = counter(
+    "keda_scaled_object_errors_total",
+    "Failed checks and reads of a ScaledObject.",
+    &["namespace", "scaledObject"],
+);
+const JOB_ERRORS: Family = counter(
+    "keda_scaled_job_errors_total",
+    "Failed checks and reads of a ScaledJob.",
+    &["namespace", "scaledJob"],
+);
+const LAG: Family = gauge(
+    "keda_internal_scale_loop_latency_seconds",
+    "How long after its time an object's last poll began.",
+    &["namespace", "resource", "type"],
+);
+const TRIGGERS: Family = gauge(
+    "keda_trigger_registered_total",
+    "Triggers on this shard.",
+    &["type"],
+);
+const RESOURCES: Family = gauge(
+    "keda_resource_registered_total",
+    "Objects that are looked after.",
+    &["namespace", "type"],
+);
+
+/// What the series need of an object beyond its triggers.
+#[derive(Default)]
+pub struct Vitals {
+    lag_micros: AtomicU32,
+    errors: AtomicU32,
+}
+
+impl Vitals {
+    pub fn set_lag(&self, lag: Duration) {
+        self.lag_micros
+            .store(lag.as_micros().try_into().unwrap_or(u32::MAX), Relaxed);
+    }
+
+    pub fn count_error(&self) {
+        self.errors.fetch_add(1, Relaxed);
+    }
+}
+
+pub fn time_requests(kind: &str, calls: &[HttpCall]) {
+    static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
+        let options = HistogramOpts::new(
+            "keda_scaler_http_request_duration_seconds",
+            "How long backends took to answer.",
+        );
+        shoal_service::metrics::register(HistogramVec::new(options, &["scaler", "status_code"]))
+    });
+    for call in calls {
+        DURATION
+            .with_label_values(&[kind, &status_code(call.status)])
+            .observe(call.duration.as_secs_f64());
+    }
+}
+
+fn status_code(status: Option<u16>) -> String {
+    status.map_or("error".into(), |code| code.to_string())
+}
+
+pub fn register(shard: Arc<Shard>, per_object: bool) {
+    let desc = Desc::new(
+        TRIGGERS.name.into(),
+        TRIGGERS.help.into(),
+        Vec::new(),
+        Default::default(),
+    );
+    shoal_service::metrics::register(desc.map(|desc| Series {
+        shard,
+        per_object,
+        desc,
+    }));
+}
+
+#[derive(Clone)]
+struct Series {
+    shard: Arc<Shard>,
+    per_object: bool,
+    desc: Desc,
+}
+
+impl Collector for Series {
+    fn desc(&self) -> Vec<&Desc> {
+        vec![&self.desc]
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let (objects, jobs) = (
+            self.shard.scaled_objects.all(),
+            self.shard.scaled_jobs.all(),
+        );
+        let mut page = Page::default();
+        let mut triggers = BTreeMap::new();
+        page.census(&objects, "scaled_object", &mut triggers);
+        page.census(&jobs, "scaled_job", &mut triggers);
+        for (kind, count) in triggers {
+            page.add(&TRIGGERS, &[&kind], count);
+        }
+        if self.per_object {
+            objects.iter().for_each(|object| page.scaled_object(object));
+            jobs.iter().for_each(|job| page.scaled_job(job));
+        }
+        page.0.into_values().collect()
+    }
+}
+
+#[derive(Default)]
+struct Page(BTreeMap<&'static str, MetricFamily>);
+
+impl Page {
+    fn census<T: Managed>(
+        &mut self,
+        objects: &[Arc<T>],
+        kind: &str,
+        triggers: &mut BTreeMap<String, f64>,
+    ) {
+        #[derive(Deserialize)]
+        struct Spec {
+            triggers: Vec<Trigger>,
+        }
+        #[derive(Deserialize)]
+        struct Trigger {
+            r#type: String,
+        }
+        let mut namespaces = BTreeMap::<_, f64>::new();
+        for record in objects.iter().map(|object| object.record()) {
+            *namespaces.entry(record.key().namespace()).or_default() += 1.0;
+            for trigger in record
+                .latest()
+                .manifest
+                .spec()
+                .into_iter()
+                .flat_map(|spec: Spec| spec.triggers)
+            {
+                *triggers.entry(trigger.r#type).or_default() += 1.0;
+            }
+        }
+        for (namespace, count) in namespaces {
+            self.add(&RESOURCES, &[namespace, kind], count);
+        }
+    }
+
+    fn scaled_object(&mut self, object: &scaled_object::Object) {
+        let (key, stage) = (object.record.key(), object.stage.lock().clone());
+        let (plan, labels) = (stage.plan(), [key.namespace(), key.name()]);
+        let controls = plan.as_ref().map(|plan| plan.controls).unwrap_or_default();
+        let paused =
+            matches!(stage, Stage::Paused) || controls.scale_in_paused || controls.scale_out_paused;
+        self.add(&PAUSED, &labels, f64::from(paused));
+        let triggers = plan.as_ref().map(|plan| &*plan.triggers);
+        self.object(
+            key,
+            "scaledobject",
+            &OBJECT_ERRORS,
+            &object.vitals,
+            triggers,
+        );
+
+        let Some(plan) = plan else {
+            return;
+        };
+        let [namespace, name] = labels;
+        for (position, metric) in &plan.triggers.resources {
+            let labels = [
+                metric.resource,
+                namespace,
+                name,
+                "cpuMemoryScaler",
+                &position.to_string(),
+                "scaledobject",
+            ];
+            self.add(&ACTIVE, &labels, 1.0);
+        }
+        if let Some(modifiers) = &plan.metrics.modifiers
+            && let Answer::Value(value) = plan.metrics.composite(modifiers, &plan.triggers.states())
+        {
+            let labels = [
+                COMPOSITE_METRIC,
+                namespace,
+                name,
+                COMPOSITE_METRIC,
+                "0",
+                "scaledobject",
+            ];
+            self.add(&VALUE, &labels, value);
+            self.add(
+                &ACTIVE,
+                &labels,
+                f64::from(value > modifiers.activation_target),
+            );
+        }
+    }
+
+    fn scaled_job(&mut self, job: &scaled_job::Object) {
+        let plan = job.stage.lock().plan();
+        let triggers = plan.as_ref().map(|plan| &*plan.triggers);
+        self.object(
+            job.record.key(),
+            "scaledjob",
+            &JOB_ERRORS,
+            &job.vitals,
+            triggers,
+        );
+    }
+
+    fn object(
+        &mut self,
+        key: &Key,
+        kind: &str,
+        errors: &Family,
+        vitals: &Vitals,
+        triggers: Option<&Triggers>,
+    ) {
+        let mut count = f64::from(vitals.errors.load(Relaxed));
+        if let Some(triggers) = triggers {
+            let lag = f64::from(vitals.lag_micros.load(Relaxed)) / 1e6;
+            self.add(&LAG, &[key.namespace(), key.name(), kind], lag);
+            for source in &triggers.sources {
+                count += source.sample().tally.errors as f64;
+                self.source(key, kind, source);
+            }
+        }
+        self.add(errors, &[key.namespace(), key.name()], count);
+    }
+
+    fn source(&mut self, key: &Key, kind: &str, source: &Source) {
+        let (definition, sample) = (&source.definition, source.sample());
+        if sample.outcome.is_none() {
+            return;
+        }
+        let (namespace, name, metric) = (key.namespace(), key.name(), &*definition.metric);
+        let labels = [
+            metric,
+            namespace,
+            name,
+            definition.scaler_name(),
+            &definition.trigger.to_string(),
+            kind,
+        ];
+        // A trigger that fails has no value, rather than a stale one or a zero.
+        if let Some(reading) = sample.reading() {
+            self.add(&VALUE, &labels, reading.value);
+        }
+        self.add(
+            &ACTIVE,
+            &labels,
+            f64::from(sample.reading().is_some_and(|reading| reading.active)),
+        );
+        self.add(&LATENCY, &labels, sample.tally.latency.as_secs_f64());
+        self.add(&ERRORS, &labels, sample.tally.errors as f64);
+
+        let trigger = definition.name.as_deref().unwrap_or_default();
+        if let Some((count, ignored)) = sample.tally.empty {
+            let resource_type = if kind == "scaledjob" {
+                "ScaledJob"
+            } else {
+                "ScaledObject"
+            };
+            self.add(
+                &EMPTY,
+                &[
+                    &ignored.to_string(),
+                    metric,
+                    namespace,
+                    resource_type,
+                    name,
+                    trigger,
+                ],
+                count as f64,
+            );
+        }
+        for (status, count) in &sample.tally.http {
+            self.add(
+                &HTTP,
+                &[
+                    metric,
+                    namespace,
+                    name,
+                    &definition.kind,
+                    &status_code(*status),
+                    trigger,
+                ],
+                *count as f64,
+            );
+        }
+    }
+
+    fn add(&mut self, family: &Family, labels: &[&str], value: f64) {
+        let pair = |(name, value): (&&str, &&str)| {
+            let mut pair = LabelPair::default();
+            pair.set_name((*name).into());
+            pair.set_value((*value).into());
+            pair
+        };
+        let mut metric = Metric::from_label(family.labels.iter().zip(labels).map(pair).collect());
+        if family.kind == MetricType::COUNTER {
+            let mut counter = Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+        } else {
+            let mut gauge = Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+        }
+        let all = self.0.entry(family.name).or_insert_with(|| {
+            let mut all = MetricFamily::default();
+            all.set_name(family.name.into());
+            all.set_help(family.help.into());
+            all.set_field_type(family.kind);
+            all
+        });
+        all.mut_metric().push(metric);
+    }
+}

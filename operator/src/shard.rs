@@ -1,0 +1,66 @@
+//! Everything that one shard holds.
+
+use std::sync::Arc;
+
+use shoal_cluster::{Cluster, events::Recorder};
+use shoal_scalers::Settings;
+
+use crate::{
+    args::Args,
+    fence::Fence,
+    fleet::Fleet,
+    scaled_job::{self, Jobs},
+    scaled_object::{self, Hpas},
+    targets::Targets,
+    triggers::ScalerCache,
+};
+
+pub struct Shard {
+    pub cluster: Cluster,
+    pub fence: Fence,
+    pub events: Recorder,
+    pub scalers: Arc<ScalerCache>,
+
+    pub scaled_objects: Fleet<scaled_object::Object>,
+    pub hpas: Hpas,
+    pub targets: Targets,
+
+    pub scaled_jobs: Fleet<scaled_job::Object>,
+    pub jobs: Jobs,
+}
+
+impl Shard {
+    pub fn new(
+        args: &Args,
+        settings: Settings,
+        cluster: Cluster,
+        events: Recorder,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            fence: Fence::new(cluster.clone()),
+            events,
+            scalers: ScalerCache::new(&args.triggers, settings, &args.credentials, &cluster)?
+                .into(),
+            scaled_objects: Fleet::default(),
+            hpas: Hpas::default(),
+            targets: Targets::new(cluster.clone()),
+            scaled_jobs: Fleet::default(),
+            jobs: Jobs::default(),
+            cluster,
+        })
+    }
+
+    pub async fn run(self: &Arc<Self>) {
+        tokio::join!(
+            self.scaled_objects.run(self),
+            self.scaled_jobs.run(self),
+            self.scalers.run(),
+        );
+    }
+
+    pub fn health(&self) -> Result<(), String> {
+        self.fence.health()?;
+        self.scaled_objects.health()?;
+        self.scaled_jobs.health()
+    }
+}

@@ -1,0 +1,234 @@
+//! The workloads that ScaledObjects scale: anything with a `/scale` subresource.
+
+mod discovery;
+mod sightings;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use futures::StreamExt;
+use k8s_openapi::api::{
+    autoscaling::v1::{Scale, ScaleSpec},
+    core::v1::Pod,
+};
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, ListParams, ObjectMeta, PostParams},
+    core::PartialObjectMeta,
+    runtime::watcher,
+};
+use parking_lot::Mutex;
+use shoal_api::{ScaleTarget, ScaledObject};
+use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority, Unparsed, is_name};
+use shoal_scaling::Invalid;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::sightings::Replicas;
+use self::{discovery::Discovery, sightings::Sightings};
+use crate::{
+    fleet::{Doorbell, Record, Setback, Snapshot},
+    metrics::METRICS,
+    pod::Progress,
+    shard::Shard,
+};
+
+pub struct Targets {
+    cluster: Cluster,
+    discovery: Discovery,
+    kinds: Mutex<HashMap<ApiResource, Weak<Kind>>>,
+}
+
+/// A kind of workload, watched for as long as some target is of it.
+struct Kind {
+    cluster: Cluster,
+    resource: ApiResource,
+    sightings: Arc<Mutex<Sightings>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl Targets {
+    pub fn new(cluster: Cluster) -> Self {
+        Self {
+            discovery: Discovery::new(cluster.clone()),
+            kinds: Mutex::default(),
+            cluster,
+        }
+    }
+
+    /// The workload that `reference` names, which need not exist. `bell` rings if it appears.
+    pub async fn find(
+        &self,
+        reference: &ScaleTarget,
+        bell: &Arc<Doorbell>,
+    ) -> Result<Target, Setback> {
+        let name = reference.name.trim();
+        if !is_name(name) {
+            return Err(
+                Invalid::new("spec.scaleTargetRef.name", "is not the name of an object").into(),
+            );
+        }
+        let kind = self.kind(self.discovery.resolve(reference).await?);
+        let key = Key::new(bell.key.namespace(), name);
+        // Most targets are named like their ScaledObject, and can share its key.
+        let key = if key == bell.key {
+            bell.key.clone()
+        } else {
+            key
+        };
+        kind.sightings.lock().follow(key.clone(), bell.clone());
+        Ok(Target {
+            kind,
+            key,
+            bell: bell.clone(),
+        })
+    }
+
+    fn kind(&self, resource: ApiResource) -> Arc<Kind> {
+        let mut kinds = self.kinds.lock();
+        if let Some(kind) = kinds.get(&resource).and_then(Weak::upgrade) {
+            return kind;
+        }
+        type Metadata = Unparsed<PartialObjectMeta<DynamicObject>>;
+        let config = watcher::Config::default();
+        let changes = self
+            .cluster
+            .watch_with::<Metadata>(config, |client, namespace| match namespace {
+                Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+                None => Api::all_with(client, &resource),
+            });
+        let sightings = Arc::new(Mutex::new(Sightings::default()));
+        let watch = changes.for_each({
+            let sightings = sightings.clone();
+            move |change| {
+                sightings.lock().take_in(change);
+                std::future::ready(())
+            }
+        });
+        let kind = Arc::new(Kind {
+            cluster: self.cluster.clone(),
+            resource: resource.clone(),
+            sightings,
+            _watch: AbortOnDropHandle::new(tokio::spawn(watch)),
+        });
+        kinds.retain(|_, kind| kind.strong_count() > 0);
+        kinds.insert(resource, Arc::downgrade(&kind));
+        kind
+    }
+}
+
+pub struct Target {
+    kind: Arc<Kind>,
+    key: Key,
+    bell: Arc<Doorbell>,
+}
+
+impl Target {
+    pub fn resource(&self) -> &ApiResource {
+        &self.kind.resource
+    }
+
+    pub fn name(&self) -> &str {
+        self.key.name()
+    }
+
+    /// Such as `apps/v1.Deployment`.
+    pub fn full_kind(&self) -> String {
+        format!("{}.{}", self.resource().api_version, self.resource().kind)
+    }
+
+    /// `None` if the workload does not exist. Asks the API server only if it may have changed.
+    pub async fn replicas(&self, priority: Priority) -> Result<Option<Replicas>, Error> {
+        let asked = match self.kind.sightings.lock().recall(&self.key) {
+            Ok(known) => return Ok(known),
+            Err(asked) => asked,
+        };
+        let replicas = self.fetch(priority).await?.map(Replicas::from);
+        self.kind
+            .sightings
+            .lock()
+            .learn(&self.key, asked, replicas.clone());
+        Ok(replicas)
+    }
+
+    /// Sets the replica count, unless the workload has changed since `from` was read.
+    pub async fn scale(
+        &self,
+        shard: &Shard,
+        record: &Record<ScaledObject>,
+        basis: &Snapshot,
+        from: &Replicas,
+        to: i32,
+    ) -> Result<(), Error> {
+        let scale = Scale {
+            metadata: ObjectMeta {
+                name: Some(self.name().into()),
+                resource_version: Some(from.version.to_string()),
+                ..ObjectMeta::default()
+            },
+            spec: Some(ScaleSpec { replicas: Some(to) }),
+            status: None,
+        };
+        let (api, params) = (self.api(), PostParams::default());
+        // Whatever the outcome, what was known may no longer hold.
+        let asked = self.kind.sightings.lock().forget(&self.key);
+        let request = Box::pin(api.replace_scale(self.name(), &params, &scale));
+        let stored = record
+            .write(shard, basis, Priority::Scaling, request)
+            .await?;
+        self.kind
+            .sightings
+            .lock()
+            .learn(&self.key, asked, Some(stored.into()));
+        METRICS.scale_writes.inc();
+        Ok(())
+    }
+
+    /// Counted as the HPA counts them for a metric of type Value.
+    pub async fn ready_pods(&self) -> Result<u32, Error> {
+        let scale = self.fetch(Priority::Scaling).await?;
+        let selector = scale.and_then(|scale| scale.status?.selector);
+        let Some(selector) = selector.filter(|selector| !selector.is_empty()) else {
+            return Ok(0);
+        };
+        let (cluster, params) = (
+            &self.kind.cluster,
+            ListParams::default().labels(&selector).match_any(),
+        );
+        let api = cluster.api::<Unparsed<Pod>>(self.key.namespace());
+        let pods = cluster
+            .call(Priority::Scaling, Box::pin(api.list(&params)))
+            .await?;
+        Ok(pods
+            .iter()
+            .filter(|pod| Progress::of(pod).is_ready())
+            .count() as u32)
+    }
+
+    async fn fetch(&self, priority: Priority) -> Result<Option<Scale>, Error> {
+        let api = self.api();
+        let request = Box::pin(api.get_scale(self.name()));
+        self.kind.cluster.call(priority, request).await.or_missing()
+    }
+
+    fn api(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(
+            self.kind.cluster.client(),
+            self.key.namespace(),
+            self.resource(),
+        )
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.full_kind(), self.key)
+    }
+}
+
+impl Drop for Target {
+    fn drop(&mut self) {
+        self.kind.sightings.lock().unfollow(&self.key, &self.bell);
+    }
+}

@@ -1,0 +1,215 @@
+//! The scalers that are built at present, and the clients that they share.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use moka::{Expiry, notification::RemovalCause, policy::EvictionPolicy, sync::Cache};
+use parking_lot::Mutex;
+use shoal_cluster::Cluster;
+use shoal_credentials::{CredentialArgs, Resolver};
+use shoal_scalers::{Backends, ErrorKind, Read, ReadError, Reading, Scaler, Settings};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    args::TriggerArgs,
+    fleet::{Doorbell, Reason},
+    metrics::METRICS,
+};
+
+const SWEEP: Duration = Duration::from_secs(1);
+
+/// An object's uid and generation.
+type Version = (Arc<str>, i64);
+
+/// A trigger's scaler, or why it has none.
+type Attempt = Result<Box<dyn Scaler>, ReadError>;
+
+/// One object's scalers. They close once the cache and the reads under way have let go.
+pub struct Scalers {
+    /// By the trigger's position. cpu and memory need none.
+    by_trigger: Box<[Option<Attempt>]>,
+    _listeners: Box<[AbortOnDropHandle<()>]>,
+}
+
+impl Scalers {
+    pub fn new(by_trigger: Box<[Option<Attempt>]>, bell: &Arc<Doorbell>) -> Self {
+        METRICS.scalers_built.inc();
+        let scalers = by_trigger.iter().flatten().flatten();
+        let listeners = scalers
+            .filter_map(|scaler| scaler.activations())
+            .map(|pushes| {
+                let bell = bell.clone();
+                let listen = pushes.for_each(move |()| {
+                    bell.ring(Reason::Pushed);
+                    std::future::ready(())
+                });
+                AbortOnDropHandle::new(tokio::spawn(listen))
+            });
+        Self {
+            _listeners: listeners.collect(),
+            by_trigger,
+        }
+    }
+
+    pub async fn read(&self, trigger: usize, metric: &str) -> Result<Reading, ReadError> {
+        match self.by_trigger.get(trigger).and_then(Option::as_ref) {
+            Some(Ok(scaler)) => scaler.read(Read { metric }).await,
+            Some(Err(fault)) => Err(fault.clone()),
+            None => Err(ReadError::new(
+                ErrorKind::Reply,
+                "the trigger has no scaler",
+            )),
+        }
+    }
+}
+
+impl Drop for Scalers {
+    fn drop(&mut self) {
+        METRICS.scalers_closed.inc();
+    }
+}
+
+struct Entry {
+    /// Emptied on eviction, since moka may keep an evicted entry for a long time.
+    scalers: Mutex<Option<Arc<Scalers>>>,
+    bell: Arc<Doorbell>,
+}
+
+pub struct ScalerCache {
+    entries: Cache<Version, Arc<Entry>>,
+    pub backends: Backends,
+    pub(super) resolver: Resolver,
+}
+
+impl ScalerCache {
+    pub fn new(
+        args: &TriggerArgs,
+        settings: Settings,
+        credentials: &CredentialArgs,
+        cluster: &Cluster,
+    ) -> anyhow::Result<Self> {
+        let entries = Cache::builder()
+            .max_capacity(args.scaler_cache_size)
+            .eviction_policy(EvictionPolicy::lru())
+            .expire_after(Jittered(args.scaler_ttl))
+            .eviction_listener(|_, entry: Arc<Entry>, cause| close(&entry, cause))
+            .build();
+        Ok(Self {
+            entries,
+            backends: Backends::new(settings)?,
+            resolver: Resolver::new(cluster.clone(), credentials),
+        })
+    }
+
+    pub async fn run(&self) {
+        let sweep = async {
+            loop {
+                tokio::time::sleep(SWEEP).await;
+                self.entries.run_pending_tasks();
+                self.backends.sweep();
+            }
+        };
+        tokio::join!(sweep, self.resolver.run());
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.entry_count() as usize
+    }
+}
+
+fn close(entry: &Entry, cause: RemovalCause) {
+    drop(entry.scalers.lock().take());
+    let cause = match cause {
+        RemovalCause::Expired => {
+            // Built anew at once, or pushes would go unheard until the next poll.
+            entry.bell.ring(Reason::Report);
+            "expired"
+        }
+        RemovalCause::Size => "size",
+        RemovalCause::Explicit | RemovalCause::Replaced => "removed",
+    };
+    METRICS.evictions.with_label_values(&[cause]).inc();
+}
+
+/// Objects that arrived together must not all be rebuilt together.
+struct Jittered(Duration);
+
+impl<K, V> Expiry<K, V> for Jittered {
+    fn expire_after_create(&self, _: &K, _: &V, _: Instant) -> Option<Duration> {
+        Some(self.0.mul_f64(0.8 + 0.4 * fastrand::f64()))
+    }
+
+    fn expire_after_update(
+        &self,
+        key: &K,
+        value: &V,
+        at: Instant,
+        _: Option<Duration>,
+    ) -> Option<Duration> {
+        self.expire_after_create(key, value, at)
+    }
+}
+
+/// One version's place in the cache. Dropping it empties the place.
+pub struct Ticket {
+    cache: Arc<ScalerCache>,
+    version: Version,
+    pub bell: Arc<Doorbell>,
+    /// The scalers should be built again, though they may be used until then.
+    outdated: AtomicBool,
+}
+
+impl Ticket {
+    pub fn new(cache: Arc<ScalerCache>, version: Version, bell: Arc<Doorbell>) -> Self {
+        Self {
+            cache,
+            version,
+            bell,
+            outdated: AtomicBool::new(false),
+        }
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.version.1
+    }
+
+    pub fn get(&self) -> Option<Arc<Scalers>> {
+        self.cache
+            .entries
+            .get(&self.version)?
+            .scalers
+            .lock()
+            .clone()
+    }
+
+    pub fn put(&self, scalers: Scalers) {
+        let entry = Entry {
+            scalers: Mutex::new(Some(scalers.into())),
+            bell: self.bell.clone(),
+        };
+        self.cache
+            .entries
+            .insert(self.version.clone(), entry.into());
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        self.outdated.load(SeqCst)
+    }
+
+    /// Returns what it was before.
+    pub fn set_outdated(&self, outdated: bool) -> bool {
+        self.outdated.swap(outdated, SeqCst)
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.cache.entries.invalidate(&self.version);
+    }
+}

@@ -1,0 +1,4 @@
+//! Shoal's three programs on a real control plane, seen from outside.
+
+mod scaling;
+mod scene;

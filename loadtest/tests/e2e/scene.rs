@@ -1,0 +1,278 @@
+//! A namespace and a backend for one test, and what a person would do there with `kubectl`.
+
+use std::{ops::Deref, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1, events::v1::Event};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, Patch},
+};
+use serde_json::{Value, json};
+use shoal_scaling::Milli;
+use shoal_testbed::{
+    Cluster, CountingBackend, Google,
+    cluster::{Extras, Options},
+    control_plane::ApiRequest,
+    wait::{self, PATIENCE},
+    workload::{Condition, Namespace, prometheus_trigger},
+};
+use tokio::sync::OnceCell;
+
+/// The cluster of the tests that leave its processes alone.
+pub struct Shared {
+    pub cluster: Cluster,
+    pub google: Google,
+}
+
+pub async fn shared() -> Result<&'static Shared> {
+    static SHARED: OnceCell<Shared> = OnceCell::const_new();
+    let start = async || {
+        let google = Google::start()?;
+        let operator = Extras::default()
+            .env("SHOAL_GCP_MONITORING_URL", google.monitoring_url())
+            .env("GCE_METADATA_HOST", google.metadata_host());
+        let cluster = Cluster::start(options(2, operator)).await?;
+        Ok(Shared { cluster, google })
+    };
+    SHARED.get_or_try_init(start).await
+}
+
+/// Without the webhook, so that the shards meet all that it would have refused.
+pub fn options(shards: usize, operator: Extras) -> Options {
+    Options {
+        shards,
+        operator,
+        audit_log: true,
+        webhook: false,
+        ..Options::default()
+    }
+}
+
+/// Runs `test` in a namespace of the shared cluster, and then clears that away.
+pub async fn play(name: &str, test: impl AsyncFnOnce(&Scene) -> Result<()>) -> Result<()> {
+    let scene = Scene::new(&shared().await?.cluster, name).await?;
+    test(&scene).await?;
+    Api::<v1::Namespace>::all(scene.cluster.client()?)
+        .delete(name, &Default::default())
+        .await?;
+    Ok(())
+}
+
+pub struct Scene<'a> {
+    pub cluster: &'a Cluster,
+    pub backend: CountingBackend,
+    namespace: Namespace,
+}
+
+impl Deref for Scene<'_> {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+/// Adds the fields of `more` to `base`.
+pub fn with(mut base: Value, more: Value) -> Value {
+    for (key, value) in more.as_object().into_iter().flatten() {
+        base[key] = match value {
+            Value::Object(_) if base[key].is_object() => with(base[key].take(), value.clone()),
+            _ => value.clone(),
+        };
+    }
+    base
+}
+
+impl<'a> Scene<'a> {
+    pub async fn new(cluster: &'a Cluster, name: &str) -> Result<Self> {
+        Ok(Self {
+            namespace: cluster.namespace(name).await?,
+            backend: CountingBackend::start()?,
+            cluster,
+        })
+    }
+
+    /// A trigger on this scene's backend that asks for one replica per 10 of `value`.
+    pub fn trigger(&self, query: &str, value: f64) -> Value {
+        self.backend.set(query, value);
+        prometheus_trigger(&self.backend.url(), query, 10.0)
+    }
+
+    /// A Deployment, and a ScaledObject that polls each second and has no cooldown. Unless `spec`
+    /// has triggers, its one trigger's query is `name`.
+    pub async fn workload(&self, name: &str, replicas: i32, value: f64, spec: Value) -> Result<()> {
+        self.deployment(name, replicas).await?;
+        let usual = json!({"pollingInterval": 1, "cooldownPeriod": 0, "triggers": [self.trigger(name, value)]});
+        self.scaled_object(name, with(usual, spec)).await.map(drop)
+    }
+
+    pub async fn edit(&self, name: &str, patch: Value) -> Result<()> {
+        self.scaled_objects()
+            .patch(name, &Default::default(), &Patch::Merge(patch))
+            .await?;
+        Ok(())
+    }
+
+    /// Sets one of KEDA's `autoscaling.keda.sh/` annotations, or with `None` removes it.
+    pub async fn annotate(&self, name: &str, annotation: &str, value: Option<&str>) -> Result<()> {
+        let annotation = format!("autoscaling.keda.sh/{annotation}");
+        self.edit(
+            name,
+            json!({"metadata": {"annotations": {annotation: value}}}),
+        )
+        .await
+    }
+
+    pub async fn status(&self, name: &str) -> Result<Value> {
+        Ok(self.scaled_objects().get(name).await?.data["status"].take())
+    }
+
+    pub async fn wait_for_reason(&self, name: &str, kind: &str, reason: &str) -> Result<Condition> {
+        until(
+            format!("{name} to have {kind} for the reason {reason}"),
+            async || {
+                let condition = self.condition(name, kind).await?;
+                ensure!(condition.reason == reason, "{condition:?}");
+                Ok(condition)
+            },
+        )
+        .await
+    }
+
+    pub async fn hpa(&self, name: &str) -> Result<Value> {
+        Ok(json!(
+            self.api::<HorizontalPodAutoscaler>().get(name).await?
+        ))
+    }
+
+    /// Waits until the HPA has `expected` at the JSON pointer `path`.
+    pub async fn wait_for_hpa(&self, name: &str, path: &str, expected: Value) -> Result<Value> {
+        until(
+            format!("the HPA {name} to have {expected} at {path}"),
+            async || {
+                let hpa = self.hpa(name).await?;
+                let found = hpa.pointer(path).unwrap_or(&Value::Null);
+                ensure!(*found == expected, "{found}");
+                Ok(hpa)
+            },
+        )
+        .await
+    }
+
+    pub async fn hpa_names(&self) -> Result<Vec<String>> {
+        let all = self
+            .api::<HorizontalPodAutoscaler>()
+            .list(&Default::default())
+            .await?;
+        Ok(all.iter().map(ResourceExt::name_any).collect())
+    }
+
+    /// An external metric, asked for through the API server as the HPA does.
+    pub async fn metric(&self, name: &str, metric: &str) -> Result<f64> {
+        let request = http::Request::get(metric_path(self.name(), name, metric)).body(Vec::new())?;
+        value_of(&self.cluster.client()?.request(request).await?)
+    }
+
+    pub async fn wait_for_metric(&self, name: &str, metric: &str, expected: f64) -> Result<()> {
+        until(format!("{metric} of {name} to be {expected}"), async || {
+            let value = self.metric(name, metric).await?;
+            ensure!(value == expected, "{value}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// The reasons and notes of the events that Shoal has recorded for an object.
+    pub async fn events(&self, name: &str) -> Result<Vec<(String, String)>> {
+        let params = ListParams::default().fields(&format!(
+            "regarding.name={name},reportingController=keda-operator"
+        ));
+        let events = self.api::<Event>().list(&params).await?.into_iter();
+        Ok(events
+            .map(|event| {
+                (
+                    event.reason.unwrap_or_default(),
+                    event.note.unwrap_or_default(),
+                )
+            })
+            .collect())
+    }
+
+    /// Waits for an event, and returns its note.
+    pub async fn wait_for_event(&self, name: &str, reason: &str) -> Result<String> {
+        until(format!("the event {reason} for {name}"), async || {
+            let events = self.events(name).await?;
+            let found = events.iter().find(|event| event.0 == reason);
+            Ok(found.with_context(|| format!("{events:?}"))?.1.clone())
+        })
+        .await
+    }
+
+    /// Waits until `query` has been asked this many more times. Tests that something does not
+    /// happen count polls, since a busy machine may fit none into a given time.
+    pub async fn polls(&self, query: &str, more: u64) -> Result<()> {
+        let goal = self.backend.count(query) + more;
+        until(format!("{more} more polls of {query}"), async || {
+            ensure!(
+                self.backend.count(query) >= goal,
+                "{} of {goal}",
+                self.backend.count(query)
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    /// Checks that a Deployment has `expected` replicas from now until after several polls.
+    pub async fn stays_at(&self, name: &str, expected: i32) -> Result<()> {
+        let watch = wait::throughout(
+            format!("{name} at {expected}"),
+            Duration::from_secs(3600),
+            async || {
+                let replicas = self.replicas(name).await?;
+                ensure!(replicas == expected, "{replicas} replicas");
+                Ok(())
+            },
+        );
+        tokio::select! {
+            outcome = watch => outcome,
+            outcome = self.polls(name, 5) => outcome,
+        }
+    }
+
+    /// What Shoal has asked of the API server in this namespace.
+    pub fn requests(&self) -> Result<Vec<ApiRequest>> {
+        let mut requests = self.cluster.requests()?;
+        requests.retain(|request| request.namespace == self.name());
+        Ok(requests)
+    }
+}
+
+pub async fn until<T>(
+    what: impl std::fmt::Display,
+    probe: impl AsyncFnMut() -> Result<T>,
+) -> Result<T> {
+    wait::until(what, PATIENCE, probe).await
+}
+
+pub fn metric_path(namespace: &str, name: &str, metric: &str) -> String {
+    format!(
+        "/apis/external.metrics.k8s.io/v1beta1/namespaces/{namespace}/{metric}\
+         ?labelSelector=scaledobject.keda.sh%2Fname%3D{name}"
+    )
+}
+
+pub fn value_of(list: &Value) -> Result<f64> {
+    let value = list["items"][0]["value"]
+        .as_str()
+        .with_context(|| format!("no value in {list}"))?;
+    Ok(value.parse::<Milli>()?.to_f64())
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}

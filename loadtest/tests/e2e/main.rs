@@ -1,4 +1,5 @@
 //! Shoal's three programs on a real control plane, seen from outside.
 
+mod migration;
 mod scaling;
 mod scene;

@@ -20,10 +20,9 @@ use parking_lot::Mutex;
 use shoal_sharding::{Slot, Table};
 
 use self::options::Program;
-pub(crate) use self::options::build_folder;
 pub use self::{
     component::{Component, Role},
-    options::{Extras, Options},
+    options::{Extras, Options, build_folder},
 };
 use crate::{
     Authority, ControlPlane, Metrics, Process, Sandbox,

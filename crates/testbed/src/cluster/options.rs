@@ -96,7 +96,8 @@ impl Program {
     }
 }
 
-pub(crate) fn build_folder() -> Result<PathBuf> {
+/// The folder that this program, and so Shoal's, were built into.
+pub fn build_folder() -> Result<PathBuf> {
     let program = env::current_exe()?;
     // Cargo keeps test binaries one level down.
     let mut folders = program.ancestors().skip(1);

@@ -3,4 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod chart;
+mod lifecycle;
+mod permissions;
+mod reader;
+mod shop;
 mod terminal;

@@ -38,11 +38,26 @@ impl Terminal {
         Ok(Self { dir, variables })
     }
 
+    pub fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((name, value.into()));
+        self
+    }
+
     /// Stops at the first command that fails.
     pub async fn run(&self, script: &str) -> Result<String> {
         let mut command = Command::new("sh");
         command.args(["-euc", script]).current_dir(&self.dir);
         command.envs(self.variables.iter().cloned());
         tools::output(command).await.context(script.to_owned())
+    }
+
+    /// Runs the `sh` blocks under a heading of `docs/migration.md`.
+    pub async fn follow(&self, heading: &str) -> Result<String> {
+        let page = include_str!("../../../docs/migration.md");
+        let mut sections = page.split("\n## ");
+        let section = sections.find(|section| section.starts_with(heading));
+        let blocks = section.context("no such heading")?.split("```sh\n").skip(1);
+        let script: String = blocks.filter_map(|rest| rest.split("```").next()).collect();
+        self.run(&script).await
     }
 }

@@ -1,9 +1,12 @@
 //! Runs Shoal on a local control plane: to try it, to show it and to measure it.
 
 mod demo;
+mod fleet;
 mod handover;
 mod interrupt;
 mod narrator;
+mod report;
+mod rig;
 mod up;
 
 use std::process::ExitCode;
@@ -26,6 +29,10 @@ enum Command {
     Up(up::Args),
     /// Measure how long objects go unpolled when a shard is killed or stopped
     Handover(handover::Args),
+    /// Measure what thousands of ScaledObjects cost in memory, CPU, API writes and time
+    Fleet(fleet::Args),
+    /// Show two results side by side
+    Compare(report::compare::Args),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -44,6 +51,8 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo(args) => interrupt.cancels(demo::run(args)).await,
         Command::Up(args) => up::run(args, interrupt).await,
+        Command::Fleet(args) => fleet::run(args, interrupt).await,
+        Command::Compare(args) => report::compare::run(args),
         Command::Handover(args) => interrupt.cancels(handover::run(args)).await,
     }
 }

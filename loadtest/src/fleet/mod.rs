@@ -1,0 +1,209 @@
+//! `fleet`: what a fleet of ScaledObjects costs in memory, CPU, API writes and time.
+
+mod requests;
+mod steady;
+mod wake;
+
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use clap::{ValueEnum, value_parser};
+use futures::future::try_join_all;
+use shoal_sharding::Slot;
+use shoal_testbed::cluster::Options;
+use tokio::time::sleep;
+
+use crate::{
+    interrupt::Interrupt,
+    report::{Figure, Unit},
+    rig::{self, Rig, Role, Subject, Workloads, Writes},
+};
+
+/// In a smaller fleet fixed costs drown those of the objects, so no cost is judged.
+const JUDGED_FROM: usize = 1000;
+const WRITES_PER_OBJECT: f64 = 5.0;
+const SECONDS_PER_OBJECT: f64 = 0.02;
+const BUSIEST_SHARD_PERCENT: f64 = 15.0;
+/// How long the API server must see no write before the objects count as taken on.
+const QUIET: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The sizes that the fleet grows to, one after the other. Each is measured
+    #[arg(long, default_value = "1000,10000", value_delimiter = ',')]
+    #[arg(value_parser = value_parser!(u32).range(2..=250_000))]
+    objects: Vec<u32>,
+
+    /// The polling interval, in seconds
+    #[arg(long, default_value_t = 30, value_parser = value_parser!(u32).range(1..=120))]
+    interval: u32,
+
+    /// For how many polling intervals to measure the steady state, and the HPA's requests
+    #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(2..=500))]
+    rounds: u32,
+
+    /// Phases to leave out
+    #[arg(long, value_delimiter = ',')]
+    skip: Vec<Phase>,
+
+    #[command(flatten)]
+    rig: rig::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Phase {
+    /// At each size: memory, steady writes, CPU per poll and poll lag
+    Steady,
+    /// At the last size: CPU per metric request of the HPA
+    Requests,
+    /// At the last size: every sleeping workload wakes at once
+    Wake,
+}
+
+pub async fn run(args: Args, interrupt: Interrupt) -> Result<()> {
+    ensure!(
+        args.objects.is_sorted_by(|one, next| one < next),
+        "each size in --objects must be larger than the one before"
+    );
+    let work = async |rig: &Rig| measure(rig, &args).await;
+    rig::conduct("fleet", &args.rig, Options::default(), interrupt, work).await
+}
+
+/// Objects with even numbers are active, and the others sleep.
+struct Fleet<'a> {
+    rig: &'a Rig,
+    workloads: Workloads<'a>,
+    size: usize,
+    interval: Duration,
+    rounds: u32,
+}
+
+async fn measure(rig: &Rig, args: &Args) -> Result<()> {
+    let sizes = args.objects.iter().map(|&size| size as usize);
+    let largest = sizes.clone().max().unwrap_or_default();
+    let mut fleet = Fleet {
+        rig,
+        workloads: Workloads::new(rig, "fleet", largest, args.interval).await?,
+        size: 0,
+        interval: Duration::from_secs(args.interval.into()),
+        rounds: args.rounds,
+    };
+    let runs = |phase| !args.skip.contains(&phase);
+    if fleet.members().is_empty() {
+        rig.journal.skip("memory and CPU", "no --process was given");
+    }
+
+    let mut cost = fleet.idle().await?;
+    for size in sizes {
+        let new = std::mem::replace(&mut fleet.size, size)..size;
+        fleet.take_on(new).await?;
+        if runs(Phase::Steady) {
+            cost = fleet.steady(&cost).await?;
+        }
+    }
+    if runs(Phase::Requests) {
+        fleet.requests(cost.cpu_per_poll).await?;
+    }
+    if runs(Phase::Wake) {
+        fleet.wake().await?;
+    }
+    Ok(())
+}
+
+impl Fleet<'_> {
+    async fn take_on(&self, new: Range<usize>) -> Result<()> {
+        let (journal, workloads) = (&self.rig.journal, &self.workloads);
+        journal.section(format!("Growing to {} objects", self.size));
+        for index in new.clone() {
+            workloads.set_active(index, index % 2 == 0);
+        }
+        workloads.create_deployments(new.clone()).await?;
+
+        let before = self.rig.writes().await?;
+        let start = Instant::now();
+        let triggers = |index| vec![workloads.prometheus(index)];
+        workloads
+            .create_scaled_objects(new.clone(), triggers)
+            .await?;
+        let creating = start.elapsed().as_secs_f64();
+        workloads.await_hpas(self.size).await?;
+        workloads.await_awake(self.size.div_ceil(2)).await?;
+        workloads.await_polls(new.clone(), start).await?;
+        let (took, added) = (start.elapsed().as_secs_f64(), new.len() as f64);
+        let name = format!("{added} new objects, all scaling");
+        journal.record(
+            Figure::new(name, took, Unit::Seconds)
+                .at_most((new.len() >= JUDGED_FROM).then_some(added * SECONDS_PER_OBJECT))
+                .note(format!("creating them took {creating:.1} s of that")),
+        );
+
+        let writes = self.writes_once_quiet().await? - &before;
+        let writes = writes.on_objects();
+        let each = writes.total() / added;
+        journal.record(
+            Figure::new("API writes to take on one object", each, Unit::Mean)
+                .at_most(self.bar(WRITES_PER_OBJECT))
+                .note(writes.breakdown(added)),
+        );
+        let woken = workloads.awake().saturating_sub(self.size.div_ceil(2));
+        journal.record(Figure::count("Workloads woken without cause", woken).at_most(0.0));
+        self.evenness().await
+    }
+
+    /// Statuses and events trail behind the scaling. A product that writes at every poll is never
+    /// quiet, and gets one polling interval.
+    async fn writes_once_quiet(&self) -> Result<Writes> {
+        let start = Instant::now();
+        let mut last = self.rig.writes().await?.on_objects();
+        loop {
+            sleep(QUIET).await;
+            let now = self.rig.writes().await?.on_objects();
+            if now == last || start.elapsed() > self.interval {
+                return Ok(now);
+            }
+            self.rig.journal.progress("Waiting for the writes to end");
+            last = now;
+        }
+    }
+
+    async fn evenness(&self) -> Result<()> {
+        let Some(table) = self.rig.table().await? else {
+            return Ok(());
+        };
+        let group = &self.workloads.group;
+        let slot = |index| Slot::of(&group.namespace(index), &group.name(index));
+        let owners: Vec<_> = (0..self.size).map(|it| table.owner(slot(it))).collect();
+        let shards = table.shards();
+        let owned_by = |shard| owners.iter().filter(|it| **it == Some(shard)).count();
+        let loads: Vec<_> = shards.iter().map(|shard| owned_by(&**shard)).collect();
+        let busiest = loads.iter().max().map_or(f64::NAN, |&most| most as f64);
+        let excess = (busiest * loads.len() as f64 / self.size as f64 - 1.0) * 100.0;
+        self.rig.journal.record(
+            Figure::new("Busiest shard, above the mean", excess, Unit::Percent)
+                .at_most(self.bar(BUSIEST_SHARD_PERCENT))
+                .note(format!("objects by shard: {loads:?}")),
+        );
+        Ok(())
+    }
+
+    /// A bar that only a fleet of some size is held to.
+    fn bar(&self, limit: f64) -> Option<f64> {
+        (self.size >= JUDGED_FROM).then_some(limit)
+    }
+
+    fn members(&self) -> Vec<Subject> {
+        let mut subjects = self.rig.subjects();
+        subjects.retain(|subject| subject.role == Role::Member);
+        subjects
+    }
+
+    /// The CPU seconds that the installation has used, if any of it is measured.
+    async fn cpu(&self) -> Result<Option<f64>> {
+        let usages = try_join_all(self.members().iter().map(Subject::usage)).await?;
+        let seconds = usages.iter().map(|usage| usage.cpu_seconds);
+        Ok(seconds.reduce(|sum, seconds| sum + seconds))
+    }
+}

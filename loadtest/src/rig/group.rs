@@ -1,0 +1,181 @@
+//! Numbered objects in namespaces of the run's own, and their removal.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, DynamicObject, ListParams, Patch},
+};
+use serde_json::{Value, json};
+use shoal_scaling::Milli;
+
+use super::{Kind, Mirror, Rig};
+
+const PER_NAMESPACE: usize = 100;
+/// On namespaces: the run that made them.
+const RUN: &str = "loadtest.shoal.dev/run";
+/// On objects, and so on the HPAs and Jobs that inherit their labels.
+const GROUP: &str = "loadtest.shoal.dev/group";
+/// How long to wait for the next namespace to go. Without controllers, none ever does.
+const NAMESPACE_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Object 250 of the group `web` is `web-250`, in the namespace `loadtest-RUN-web-2`.
+#[derive(Clone)]
+pub struct Group {
+    client: Client,
+    name: &'static str,
+    id: String,
+    namespaces: usize,
+}
+
+impl Group {
+    pub fn name(&self, index: usize) -> String {
+        format!("{}-{index}", self.name)
+    }
+
+    /// Numbers beyond the group's size start again from its first namespace.
+    pub fn namespace(&self, index: usize) -> String {
+        let number = index / PER_NAMESPACE % self.namespaces;
+        format!("loadtest-{}-{number}", self.id)
+    }
+
+    pub fn api(&self, kind: Kind, index: usize) -> Api<DynamicObject> {
+        let namespace = self.namespace(index);
+        Api::namespaced_with(self.client.clone(), &namespace, &kind.resource())
+    }
+
+    /// Creates an object from all but its kind and, unless it has one, its name.
+    pub async fn create(&self, kind: Kind, index: usize, mut object: Value) -> Result<()> {
+        object["apiVersion"] = kind.resource().api_version.into();
+        object["kind"] = kind.resource().kind.into();
+        object["metadata"]["labels"][GROUP] = self.id.clone().into();
+        if object["metadata"]["name"].is_null() {
+            object["metadata"]["name"] = self.name(index).into();
+        }
+        let (api, object) = (self.api(kind, index), serde_json::from_value(object)?);
+        let created = api.create(&Default::default(), &object).await;
+        created.with_context(|| format!("cannot create the {kind:?} {}", object.name_any()))?;
+        Ok(())
+    }
+
+    /// Merges `patch` into an object, or into its subresource such as `/status`.
+    pub async fn patch(&self, kind: Kind, index: usize, part: &str, patch: Value) -> Result<()> {
+        let (api, name, patch) = (self.api(kind, index), self.name(index), Patch::Merge(patch));
+        let params = Default::default();
+        let patched = match part.strip_prefix('/') {
+            Some(part) => api.patch_subresource(part, &name, &params, &patch).await,
+            None => api.patch(&name, &params, &patch).await,
+        };
+        patched.with_context(|| format!("cannot patch the {kind:?} {name}{part}"))?;
+        Ok(())
+    }
+
+    /// The path at which the HPA asks for one of a ScaledObject's metrics.
+    pub fn metric_path(&self, index: usize, metric: &str) -> String {
+        format!(
+            "/apis/external.metrics.k8s.io/v1beta1/namespaces/{}/{metric}\
+             ?labelSelector=scaledobject.keda.sh%2Fname%3D{}",
+            self.namespace(index),
+            self.name(index)
+        )
+    }
+
+    /// Asks for a metric through the API server, as the HPA does.
+    pub async fn metric(&self, index: usize, metric: &str) -> Result<f64> {
+        let request = http::Request::get(self.metric_path(index, metric)).body(Vec::new())?;
+        let list: Value = self.client.request(request).await?;
+        let value = list["items"][0]["value"].as_str();
+        let value = value.with_context(|| format!("no value in {list}"))?;
+        Ok(value.parse::<Milli>()?.to_f64())
+    }
+
+    /// Watches the group's objects of one kind, and keeps what `extract` takes from each.
+    pub fn mirror<T: Send + 'static>(
+        &self,
+        kind: Kind,
+        extract: impl FnMut(&DynamicObject) -> T + Send + 'static,
+    ) -> Mirror<T> {
+        let api = Api::all_with(self.client.clone(), &kind.resource());
+        Mirror::start(api, &format!("{GROUP}={}", self.id), extract)
+    }
+}
+
+impl Rig {
+    /// Creates the namespaces for `size` objects.
+    pub async fn group(&self, name: &'static str, size: usize) -> Result<Group> {
+        let group = Group {
+            client: self.client.clone(),
+            name,
+            id: format!("{}-{name}", self.run),
+            namespaces: size.div_ceil(PER_NAMESPACE).max(1),
+        };
+        let api = Api::<Namespace>::all(self.client.clone());
+        let create = async |number| {
+            let name = group.namespace(number * PER_NAMESPACE);
+            let namespace = json!({"metadata": {"name": name, "labels": {RUN: self.run}}});
+            let namespace = serde_json::from_value(namespace)?;
+            let created = api.create(&Default::default(), &namespace).await;
+            created.with_context(|| format!("cannot create the namespace {name}"))?;
+            Ok(())
+        };
+        let numbers = 0..group.namespaces;
+        self.journal.each("Namespaces", numbers, create).await?;
+        Ok(group)
+    }
+
+    /// Deletes the run's namespaces. It empties them first, as no controller may be there to.
+    pub async fn clear(&self) -> Result<()> {
+        use Kind::*;
+        let api = Api::<Namespace>::all(self.client.clone());
+        let mut namespaces = api.list(&self.own()).await?.items;
+        namespaces.retain(|namespace| namespace.metadata.deletion_timestamp.is_none());
+        let delete = async |name: String| {
+            let (at_once, all) = (DeleteParams::background(), ListParams::default());
+            // First, so that nothing new can be created in it.
+            api.delete(&name, &at_once).await?;
+            for kind in [
+                ScaledObject,
+                ScaledJob,
+                TriggerAuthentication,
+                HorizontalPodAutoscaler,
+                Deployment,
+                Job,
+                Pod,
+                Secret,
+            ] {
+                Api::<DynamicObject>::namespaced_with(self.client.clone(), &name, &kind.resource())
+                    .delete_collection(&at_once, &all)
+                    .await?;
+            }
+            Ok(())
+        };
+        let names = namespaces.iter().map(ResourceExt::name_any);
+        self.journal.each("Namespaces deleted", names, delete).await
+    }
+
+    pub(super) async fn await_namespaces(&self) -> Result<()> {
+        let api = Api::<Namespace>::all(self.client.clone());
+        let (mut fewest, mut fell) = (usize::MAX, Instant::now());
+        while fell.elapsed() < NAMESPACE_PATIENCE {
+            match api.list_metadata(&self.own()).await?.items.len() {
+                0 => return Ok(()),
+                left if left < fewest => (fewest, fell) = (left, Instant::now()),
+                left => self.journal.progress(format!("Namespaces left: {left}")),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let left = format!("Namespaces that are empty but still terminating: {fewest}");
+        self.journal.say(left);
+        Ok(())
+    }
+
+    pub(super) fn selector(&self) -> String {
+        format!("{RUN}={}", self.run)
+    }
+
+    fn own(&self) -> ListParams {
+        ListParams::default().labels(&self.selector())
+    }
+}

@@ -24,6 +24,8 @@ use crate::{
 pub const VERDICT_TTL: Duration = Duration::from_secs(10);
 const MAX_VERDICTS: u64 = 1024;
 const MAX_TOKEN: usize = 16 * 1024;
+/// Kubernetes puts every user in one of these groups.
+const STANDINGS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct User {
@@ -93,7 +95,16 @@ impl Authenticator {
                 Holder::User(user) => Some(user),
                 Holder::Stranger => None,
             };
-            if let Some(user) = user {
+            if let Some(mut user) = user {
+                // The API server names no group when it asks for discovery documents itself.
+                if user.name != "system:anonymous"
+                    && !user
+                        .groups
+                        .iter()
+                        .any(|group| STANDINGS.contains(&&**group))
+                {
+                    user.groups.push(STANDINGS[0].into());
+                }
                 return Ok(user);
             }
         }

@@ -7,7 +7,10 @@ use std::{
 
 use futures::StreamExt;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{Api, ResourceExt, api::PostParams};
+use kube::{
+    Api,
+    api::{ObjectMeta, PostParams},
+};
 use shoal_cluster::{Error, OrMissing, lease, table, within};
 use shoal_sharding::{Member, Standing, Table, Tenure};
 use tokio::{sync::watch, time::timeout};
@@ -73,7 +76,7 @@ impl<'a> Membership<'a> {
         let mut lease = OwnLease {
             api: self.shard.cluster.api(self.shard.cluster.namespace()),
             duration: self.duration,
-            version: None,
+            stored: None,
         };
 
         let lost = tokio::select! {
@@ -129,7 +132,7 @@ struct OwnLease {
     api: Api<Lease>,
     duration: Duration,
     /// `None` until the Lease has been made.
-    version: Option<String>,
+    stored: Option<ObjectMeta>,
 }
 
 #[derive(PartialEq)]
@@ -166,28 +169,32 @@ impl OwnLease {
     async fn write(&mut self, member: &Member) -> Result<Held, Error> {
         match self.put(member).await {
             Err(error) if error.is_conflict() => {}
-            Err(error) if error.is_not_found() && self.version.is_some() => return Ok(Held::Lost),
+            Err(error) if error.is_not_found() && self.stored.is_some() => return Ok(Held::Lost),
             other => return other.map(|()| Held::Yes),
         }
-        // Either the coordinator took it, or an earlier write of ours landed unanswered.
+        // The coordinator took it, it was deleted, or an earlier write of ours landed unanswered.
         let stored = within(self.call_limit(), self.api.get(&member.shard.id)).await;
-        match stored.or_missing()?.as_ref().and_then(lease::decode) {
-            Some(beat) if beat.member.standing != Standing::Gone => {
-                self.version = Some(beat.version);
-                self.put(member).await.map(|()| Held::Yes)
-            }
-            _ => Ok(Held::Lost),
-        }
+        let is_ours = |stored: &Lease| {
+            lease::decode(stored).is_some_and(|beat| beat.member.standing != Standing::Gone)
+        };
+        let Some(stored) = stored.or_missing()?.filter(is_ours) else {
+            return Ok(Held::Lost);
+        };
+        self.stored = Some(stored.metadata);
+        self.put(member).await.map(|()| Held::Yes)
     }
 
     async fn put(&mut self, member: &Member) -> Result<(), Error> {
-        let lease = lease::encode(member, self.duration, self.version.clone());
+        let known = self.stored.clone().unwrap_or_default();
+        let mut lease = lease::encode(member, self.duration, known.resource_version);
+        // Without its uid, a PUT would make a deleted Lease again, whatever the resourceVersion.
+        lease.metadata.uid = known.uid;
         let (limit, params) = (self.call_limit(), PostParams::default());
-        let stored = match self.version {
+        let stored = match self.stored {
             Some(_) => within(limit, self.api.replace(&member.shard.id, &params, &lease)).await?,
             None => within(limit, self.api.create(&params, &lease)).await?,
         };
-        self.version = stored.resource_version();
+        self.stored = Some(stored.metadata);
         Ok(())
     }
 

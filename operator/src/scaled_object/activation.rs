@@ -15,7 +15,6 @@ use crate::{
 impl Turn<'_> {
     /// Acts on the latest readings. `None` while too little is known to report anything.
     pub(super) async fn activate(&mut self, plan: &Plan) -> Option<Standing> {
-        summary::complain(self.shard, self.record, &plan.triggers);
         let replicas = plan.target.replicas(Priority::Scaling).await;
         // Activity is tracked even while the count is unknown, so that a cooldown stays whole.
         let count = replicas
@@ -45,6 +44,8 @@ impl Turn<'_> {
             }),
             paused: plan.controls.scale_in_paused || plan.controls.scale_out_paused,
         };
+        // After the standing is drawn up, so that no error reaches the status before its event.
+        summary::complain(self.shard, self.record, &plan.triggers);
         let target = &plan.target;
         match replicas {
             Ok(Some(replicas)) => self.act(plan, &triggers, &replicas, &mut standing).await,

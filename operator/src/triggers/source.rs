@@ -98,13 +98,15 @@ impl Sample {
             (self.outcome, self.failures, self.unreported) = (Some(outcome), 0, false);
             return;
         };
+        // A count that came from the status was the last owner's to report.
+        let is_inherited = self.outcome.is_none() && self.failures > 0;
         self.failures = self.failures.saturating_add(1);
         self.tally.errors += 1;
         let is_known = self.error().is_some_and(|known| {
             known.kind() == error.kind() && (!superseded || known.to_string() == error.to_string())
         });
         if !is_known {
-            (self.outcome, self.unreported) = (Some(outcome), true);
+            (self.outcome, self.unreported) = (Some(outcome), !is_inherited);
         }
     }
 }

@@ -1,5 +1,18 @@
 //! Shoal's three programs on a real control plane, seen from outside.
 
+mod access;
+mod backends;
+mod bad_input;
+mod commands;
+mod credentials;
+mod fallback;
+mod handover;
+mod hpa;
+mod job_fence;
+mod job_scene;
+mod jobs;
 mod migration;
+mod pauses;
 mod scaling;
 mod scene;
+mod series;

@@ -107,6 +107,11 @@ impl<'a> Scene<'a> {
         self.scaled_object(name, with(usual, spec)).await.map(drop)
     }
 
+    pub async fn secret(&self, name: &str, key: &str, value: &str) -> Result<()> {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {key: value}});
+        self.apply(secret).await.map(drop)
+    }
+
     pub async fn edit(&self, name: &str, patch: Value) -> Result<()> {
         self.scaled_objects()
             .patch(name, &Default::default(), &Patch::Merge(patch))
@@ -126,6 +131,26 @@ impl<'a> Scene<'a> {
 
     pub async fn status(&self, name: &str) -> Result<Value> {
         Ok(self.scaled_objects().get(name).await?.data["status"].take())
+    }
+
+    /// Waits until the status has `expected` at the JSON pointer `path`.
+    pub async fn wait_for_status(&self, name: &str, path: &str, expected: Value) -> Result<Value> {
+        wait_for_field(
+            &format!("the status of {name}"),
+            path,
+            expected,
+            async || self.status(name).await,
+        )
+        .await
+    }
+
+    /// Says that a pod runs and has this condition, as its kubelet would.
+    pub async fn start_pod(&self, name: &str, condition: &str) -> Result<()> {
+        let status = json!({"status": {"phase": "Running", "conditions": [{"type": condition, "status": "True"}]}});
+        self.api::<v1::Pod>()
+            .patch_status(name, &Default::default(), &Patch::Merge(status))
+            .await?;
+        Ok(())
     }
 
     pub async fn wait_for_reason(&self, name: &str, kind: &str, reason: &str) -> Result<Condition> {
@@ -148,15 +173,9 @@ impl<'a> Scene<'a> {
 
     /// Waits until the HPA has `expected` at the JSON pointer `path`.
     pub async fn wait_for_hpa(&self, name: &str, path: &str, expected: Value) -> Result<Value> {
-        until(
-            format!("the HPA {name} to have {expected} at {path}"),
-            async || {
-                let hpa = self.hpa(name).await?;
-                let found = hpa.pointer(path).unwrap_or(&Value::Null);
-                ensure!(*found == expected, "{found}");
-                Ok(hpa)
-            },
-        )
+        wait_for_field(&format!("the HPA {name}"), path, expected, async || {
+            self.hpa(name).await
+        })
         .await
     }
 
@@ -254,6 +273,21 @@ pub async fn until<T>(
     probe: impl AsyncFnMut() -> Result<T>,
 ) -> Result<T> {
     wait::until(what, PATIENCE, probe).await
+}
+
+pub async fn wait_for_field(
+    what: &str,
+    path: &str,
+    expected: Value,
+    get: impl AsyncFn() -> Result<Value>,
+) -> Result<Value> {
+    until(format!("{what} to have {expected} at {path}"), async || {
+        let whole = get().await?;
+        let found = whole.pointer(path).unwrap_or(&Value::Null);
+        ensure!(*found == expected, "{found}");
+        Ok(whole)
+    })
+    .await
 }
 
 pub fn metric_path(namespace: &str, name: &str, metric: &str) -> String {

@@ -1,0 +1,104 @@
+//! The annotations that pause scaling or force it.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::scene::{assert_says, play};
+
+#[tokio::test]
+async fn a_pause_removes_the_hpa_and_may_set_a_count() -> Result<()> {
+    play("paused", async |scene| {
+        scene.workload("web", 0, 30.0, json!({})).await?;
+        scene.wait_for_replicas("web", 3).await?;
+        // Anything but a spelling of false pauses.
+        scene.annotate("web", "paused", Some("incident 41")).await?;
+        scene.wait_for_event("web", "ScaledObjectPaused").await?;
+        assert!(scene.hpa_names().await?.is_empty());
+        assert_says(
+            &format!(
+                "{:#}",
+                scene.metric("web", "s0-prometheus").await.unwrap_err()
+            ),
+            &["paused"],
+        );
+        assert_eq!(scene.replicas("web").await?, 3);
+
+        scene.annotate("web", "paused-replicas", Some("7")).await?;
+        scene.annotate("web", "paused", Some("false")).await?;
+        scene.wait_for_replicas("web", 7).await?;
+        scene
+            .annotate("web", "paused-replicas", Some("many"))
+            .await?;
+        assert_says(
+            &scene
+                .wait_for_condition("web", "Ready", "False")
+                .await?
+                .message,
+            &["paused-replicas", "many"],
+        );
+        assert_eq!(scene.status("web").await?["pausedReplicaCount"], 7);
+        assert!(scene.hpa_names().await?.is_empty());
+
+        scene.annotate("web", "paused-replicas", None).await?;
+        scene.wait_for_replicas("web", 3).await?;
+        scene
+            .wait_for_reason("web", "Paused", "ScaledObjectUnpaused")
+            .await?;
+        assert!(scene.status("web").await?["pausedReplicaCount"].is_null());
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn one_direction_can_be_paused_and_activation_forced() -> Result<()> {
+    play("directions", async |scene| {
+        scene.workload("web", 0, 0.0, json!({})).await?;
+        scene
+            .annotate("web", "paused-scale-out", Some("true"))
+            .await?;
+        scene
+            .wait_for_hpa(
+                "keda-hpa-web",
+                "/spec/behavior/scaleUp/selectPolicy",
+                json!("Disabled"),
+            )
+            .await?;
+        scene
+            .annotate("web", "force-activation", Some("true"))
+            .await?;
+        assert_says(
+            &scene
+                .wait_for_condition("web", "Active", "True")
+                .await?
+                .message,
+            &["forced"],
+        );
+        assert_eq!(scene.condition("web", "Paused").await?.status, "True");
+        scene.stays_at("web", 0).await?;
+
+        scene.annotate("web", "paused-scale-out", None).await?;
+        scene.wait_for_replicas("web", 1).await?;
+        scene
+            .annotate("web", "paused-scale-in", Some("true"))
+            .await?;
+        scene
+            .wait_for_hpa(
+                "keda-hpa-web",
+                "/spec/behavior/scaleDown/selectPolicy",
+                json!("Disabled"),
+            )
+            .await?;
+        scene.annotate("web", "force-activation", None).await?;
+        scene.wait_for_condition("web", "Active", "False").await?;
+        scene.stays_at("web", 1).await?;
+
+        scene.annotate("web", "paused-scale-in", None).await?;
+        scene.wait_for_replicas("web", 0).await?;
+        scene
+            .wait_for_hpa("keda-hpa-web", "/spec/behavior", json!(null))
+            .await
+            .map(drop)
+    })
+    .await
+}

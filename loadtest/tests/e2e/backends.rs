@@ -73,7 +73,7 @@ async fn two_hundred_kafka_triggers_hold_a_handful_of_connections_whatever_goes_
         let keys = ["username", "password", "sasl"]
             .map(|key| json!({"parameter": key, "name": name, "key": key}));
         let spec = json!({"secretTargetRef": keys});
-        scene.apply(json!({"apiVersion": "keda.sh/v1alpha1", "kind": "TriggerAuthentication", "metadata": {"name": name}, "spec": spec})).await?;
+        scene.authentication(name, spec).await?;
     }
     let groups = [
         ("healthy", "orders", "right"),

@@ -34,9 +34,7 @@ fn with_token(server: &LoopbackServer) -> Value {
 async fn authentication(scene: &Scene<'_>, secret: &str) -> Result<()> {
     let spec =
         json!({"secretTargetRef": [{"parameter": "bearerToken", "name": secret, "key": "token"}]});
-    let metadata = json!({"name": "reader"});
-    scene.apply(json!({"apiVersion": "keda.sh/v1alpha1", "kind": "TriggerAuthentication", "metadata": metadata, "spec": spec})).await?;
-    Ok(())
+    scene.authentication("reader", spec).await
 }
 
 #[tokio::test]

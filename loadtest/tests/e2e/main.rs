@@ -16,3 +16,4 @@ mod pauses;
 mod scaling;
 mod scene;
 mod series;
+mod settings;

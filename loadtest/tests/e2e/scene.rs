@@ -112,6 +112,11 @@ impl<'a> Scene<'a> {
         self.apply(secret).await.map(drop)
     }
 
+    pub async fn authentication(&self, name: &str, spec: Value) -> Result<()> {
+        let (kind, metadata) = ("TriggerAuthentication", json!({"name": name}));
+        self.apply(json!({"apiVersion": "keda.sh/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})).await.map(drop)
+    }
+
     pub async fn edit(&self, name: &str, patch: Value) -> Result<()> {
         self.scaled_objects()
             .patch(name, &Default::default(), &Patch::Merge(patch))

@@ -41,6 +41,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let (cluster, prometheus) = tokio::try_join!(Cluster::start(options), Prometheus::start())?;
     narrator.saw("All are ready. There is no node, so replicas are asked for but never run.");
+    narrator.saw(format!("Watch the shards at {}", cluster.page_url()));
 
     let demo = Demo {
         shop: cluster.namespace("shop").await?,

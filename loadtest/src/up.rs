@@ -56,6 +56,7 @@ async fn start(args: Args) -> Result<Cluster> {
         let (name, address) = (component.name(), component.metrics_address);
         println!("  {name:<12} http://{address}/metrics");
     }
+    println!("  {:<12} {}", "live page", cluster.page_url());
     let logs = cluster.sandbox().dir().join("logs");
     println!("  {:<12} {}\n", "logs", logs.display());
     let kubeconfig = cluster.control_plane().kubeconfig();

@@ -1,12 +1,12 @@
-//! The service that the adapter calls.
+//! The service that the adapter and the coordinator call.
 
 use std::sync::Arc;
 
 use shoal_cluster::Key;
-use shoal_proto::{MetricRequest, MetricValue, shard_server};
+use shoal_proto::{MetricRequest, MetricValue, Report, ReportRequest, shard_server};
 use tonic::{Request, Response, Status, service::Routes};
 
-use crate::{scaled_object::NoMetric, shard::Shard};
+use crate::{report, scaled_object::NoMetric, shard::Shard};
 
 const MAX_REQUEST_BYTES: usize = 4096;
 
@@ -41,5 +41,9 @@ impl shard_server::Shard for Shard {
             Err(error @ NoMetric::Unknown(_)) => Err(Status::not_found(error.to_string())),
             Err(error) => Err(Status::aborted(error.to_string())),
         }
+    }
+
+    async fn get_report(&self, _: Request<ReportRequest>) -> Result<Response<Report>, Status> {
+        Ok(Response::new(report::of(self)))
     }
 }

@@ -11,6 +11,7 @@ mod grpc;
 mod membership;
 mod metrics;
 mod pod;
+mod report;
 mod scaled_job;
 mod scaled_object;
 mod series;
@@ -63,7 +64,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let address = args.advertised_address(server.address()?)?;
     let (events, send_events) = Recorder::new(cluster.clone(), &args.name);
     let events = events.with_listener(cloud_events.clone());
-    let shard = Arc::new(Shard::new(args, settings, cluster, events)?);
+    let shard = Arc::new(Shard::new(args, settings, cluster, events, cloud_events)?);
     let membership = Membership::new(&shard, &args.name, address, args.lease_duration);
     metrics::register(&shard);
     series::register(shard.clone(), args.per_object_metrics);
@@ -86,7 +87,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             _ = async { tokio::join!(belong, serve) } => {}
             () = shard.run() => {}
             () = send_events => {}
-            () = cloud_events.run() => {}
+            () = shard.cloud_events.run() => {}
             () = shoal_cluster::identity::follow(&shard.cluster, &identity) => {}
         }
     };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use shoal_cloudevents::CloudEvents;
 use shoal_cluster::{Cluster, events::Recorder};
 use shoal_scalers::Settings;
 
@@ -19,6 +20,7 @@ pub struct Shard {
     pub cluster: Cluster,
     pub fence: Fence,
     pub events: Recorder,
+    pub cloud_events: Arc<CloudEvents>,
     pub scalers: Arc<ScalerCache>,
 
     pub scaled_objects: Fleet<scaled_object::Object>,
@@ -35,10 +37,12 @@ impl Shard {
         settings: Settings,
         cluster: Cluster,
         events: Recorder,
+        cloud_events: Arc<CloudEvents>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             fence: Fence::new(cluster.clone()),
             events,
+            cloud_events,
             scalers: ScalerCache::new(&args.triggers, settings, &args.credentials, &cluster)?
                 .into(),
             scaled_objects: Fleet::default(),

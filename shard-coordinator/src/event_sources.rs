@@ -12,17 +12,29 @@ use shoal_cloudevents::{CloudEvents, SourceState};
 use shoal_cluster::{Cluster, Error, OrMissing, Priority};
 use tokio::time::sleep;
 
-use crate::finalizer;
+use crate::{finalizer, survey::Survey};
 
 /// So a sink that comes and goes costs at most one write in this time.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
+const UNDELIVERED: &str = "Failed to send events to the configured destination";
 const RETRY_REFUSED: Duration = Duration::from_secs(30);
 
 /// The leader's work, for one term.
-pub async fn lead(cluster: &Cluster, events: &CloudEvents) {
+pub async fn lead(cluster: &Cluster, events: &CloudEvents, survey: &Survey) {
     loop {
         let mut pause = REVIEW_EVERY;
-        for source in events.states() {
+        let (mut of_shards, is_complete) = {
+            let findings = survey.findings();
+            (findings.attempts(), findings.is_complete())
+        };
+        for mut source in events.states() {
+            let of_shards = of_shards.remove(&(source.uid.to_string(), source.generation));
+            let attempts = source.attempt.take().into_iter().chain(of_shards);
+            source.attempt = attempts.max_by_key(|attempt| attempt.at);
+            // A leader that has just started must not call a sink mended before it has asked.
+            if source.attempt.is_none() && !is_complete && is_stored_as_undelivered(&source) {
+                continue;
+            }
             if let Err(error) = settle(cluster, &source).await.or_missing()
                 && !error.is_conflict()
             {
@@ -34,6 +46,11 @@ pub async fn lead(cluster: &Cluster, events: &CloudEvents) {
         }
         sleep(pause).await;
     }
+}
+
+fn is_stored_as_undelivered(source: &SourceState) -> bool {
+    let stored = source.conditions.get(ConditionType::Active);
+    stored.is_some_and(|stored| stored.message.starts_with(UNDELIVERED))
 }
 
 async fn settle(cluster: &Cluster, source: &SourceState) -> Result<(), Error> {
@@ -53,8 +70,7 @@ async fn settle(cluster: &Cluster, source: &SourceState) -> Result<(), Error> {
 
 fn conditions(source: &SourceState) -> Conditions {
     let failure = source.attempt.as_ref().and_then(|a| a.failure.as_ref());
-    let failure =
-        failure.map(|why| format!("Failed to send events to the configured destination: {why}"));
+    let failure = failure.map(|why| format!("{UNDELIVERED}: {why}"));
     let (is_active, reason, message) = match source.fault.clone().or(failure) {
         Some(message) => (false, "CloudEventSourceFailed", message),
         None => {

@@ -12,8 +12,10 @@ mod index;
 mod keda;
 mod labelling;
 mod metrics;
+mod page;
 mod registered;
 mod release;
+mod survey;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
@@ -32,6 +34,8 @@ use crate::{
     election::Election,
     index::Index,
     keda::{Keda, KedaArgs, Presence},
+    page::PageArgs,
+    survey::Survey,
 };
 
 /// For the events that are still queued at shutdown.
@@ -65,6 +69,9 @@ struct Args {
 
     #[command(flatten)]
     keda: KedaArgs,
+
+    #[command(flatten)]
+    page: PageArgs,
 
     #[command(flatten)]
     cloud_events: CloudEventArgs,
@@ -120,13 +127,14 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let authentications = Authentications::new(cluster.clone(), index.clone(), recorder.clone());
     let authentications = Arc::new(authentications);
     registered::register(authentications.clone(), cloud_events.clone());
+    let survey = Arc::new(Survey::new(identity.client()?));
 
     let tend_objects = async || {
         tokio::join!(
             labelling::run::<ScaledObject>(&cluster),
             labelling::run::<ScaledJob>(&cluster),
             authentications.lead(),
-            event_sources::lead(&cluster, &cloud_events),
+            event_sources::lead(&cluster, &cloud_events, &survey),
         );
     };
     let lead = async || {
@@ -173,6 +181,8 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             () = index.follow_scaled(&cluster, |claim| authentications.touch(claim)) => {}
             () = authentications.follow() => {}
             () = cloud_events.run() => {}
+            () = survey.run(&cluster) => {}
+            () = page::serve(&args.page, survey.clone()) => {}
             () = send_events => {}
             () = keda.follow(&cluster) => {}
             _ = join(shoal_cluster::identity::follow(&cluster, &identity), permissions.confirm()) => {}

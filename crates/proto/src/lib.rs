@@ -1,3 +1,7 @@
-//! The gRPC service between the adapter and the shards, generated from `shard.proto`.
+//! The shards' gRPC service, generated from `shard.proto`, and the way to call it.
+
+mod dial;
+
+pub use dial::{Client, PATIENCE, dial};
 
 tonic::include_proto!("shoal.v1");

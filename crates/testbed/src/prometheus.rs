@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    LoopbackServer, Process, Sandbox, http, tools,
+    LoopbackServer, Process, Sandbox,
+    cluster::{Component, NAMESPACE},
+    http, tools,
     wait::{self, PATIENCE},
 };
 
@@ -25,6 +27,11 @@ pub struct Prometheus {
 impl Prometheus {
     /// Starts it, and waits for its first scrape.
     pub async fn start() -> Result<Self> {
+        Self::scraping(&[]).await
+    }
+
+    /// Scrapes these too, with the labels that their pods would have.
+    pub async fn scraping(components: &[Component]) -> Result<Self> {
         let mut command = tools::PROMETHEUS.command().await?;
         let gauges = Gauges::default();
         let routes = Router::new().route("/metrics", get(export));
@@ -32,11 +39,20 @@ impl Prometheus {
 
         let sandbox = Sandbox::temporary()?;
         let address = sandbox.free_address()?;
+        let target = |component: &Component| {
+            let labels = json!({"namespace": NAMESPACE, "pod": component.name()});
+            json!({"targets": [component.metrics_address], "labels": labels})
+        };
         let config = json!({
             "global": {"scrape_interval": "500ms"},
             "scrape_configs": [{
                 "job_name": "testbed",
                 "static_configs": [{"targets": [exporter.address()]}],
+            }, {
+                "job_name": "shoal",
+                "scrape_interval": "2s",
+                "honor_labels": true,
+                "static_configs": components.iter().map(target).collect::<Vec<_>>(),
             }],
         });
         command
@@ -48,7 +64,9 @@ impl Prometheus {
         let process = sandbox.spawn("prometheus", &mut command)?;
 
         let url = format!("http://{address}");
-        sandbox.supervise(wait_for(&url, "up", 1.0)).await?;
+        sandbox
+            .supervise(wait_for(&url, r#"up{job="testbed"}"#, 1.0))
+            .await?;
         Ok(Self {
             url,
             gauges,

@@ -129,6 +129,14 @@ pub async fn output(command: impl Into<tokio::process::Command>) -> Result<Strin
     Ok(printed.into())
 }
 
+/// A command that runs a program which conda-forge lacks.
+pub fn from_debian(program: &str) -> Result<Command> {
+    let missing = || format!("{program} is not on PATH; on Debian, run .ci/install-debian-tools");
+    find_on_path(program)
+        .map(Command::new)
+        .with_context(missing)
+}
+
 /// `$SHOAL_CACHE_DIR`, else `$XDG_CACHE_HOME/shoal`, else `~/.cache/shoal`.
 pub fn cache_dir() -> Result<PathBuf> {
     let folder = |name| {

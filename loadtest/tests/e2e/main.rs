@@ -12,6 +12,7 @@ mod job_fence;
 mod job_scene;
 mod jobs;
 mod migration;
+mod observability;
 mod pauses;
 mod scaling;
 mod scene;

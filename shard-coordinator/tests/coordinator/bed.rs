@@ -161,7 +161,7 @@ impl Bed {
             command.env_remove(proxy).env_remove(proxy.to_lowercase());
         }
         command
-            .args(["--name", name])
+            .args(["--name", name, "--page-port=0"])
             .args(["--metrics-bind-address", &admin.to_string()])
             .args(["--webhook-bind-address", &webhook.to_string()]);
         Ok(Coordinator {

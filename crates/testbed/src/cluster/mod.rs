@@ -53,6 +53,8 @@ pub struct Cluster {
     plane: ControlPlane,
     authority: Authority,
     operator: Program,
+    /// Where the first coordinator serves the live page.
+    page: SocketAddr,
     shards_started: AtomicUsize,
     components: Mutex<Vec<Component>>,
 }
@@ -73,9 +75,11 @@ impl Cluster {
             dir: options.dir,
             controllers: options.controllers,
             audit_log: options.audit_log,
-        });
+        })
+        .await?;
         let cluster = Self {
-            plane: plane.await?,
+            page: plane.sandbox().free_address()?,
+            plane,
             authority: Authority::new("shoal-ca")?,
             operator,
             shards_started: AtomicUsize::new(0),
@@ -113,6 +117,11 @@ impl Cluster {
 
     pub fn sandbox(&self) -> &Sandbox {
         self.plane.sandbox()
+    }
+
+    /// The live page of the first coordinator.
+    pub fn page_url(&self) -> String {
+        format!("http://{}/", self.page)
     }
 
     /// The authority that Shoal's processes trust each other by.
@@ -260,13 +269,13 @@ impl Cluster {
         index: usize,
         admits: bool,
     ) -> Result<Component> {
-        let name = match index {
-            0 => "coordinator".to_owned(),
-            _ => format!("coordinator-{index}"),
+        let (name, page_port) = match index {
+            0 => ("coordinator".to_owned(), self.page.port()),
+            _ => (format!("coordinator-{index}"), 0),
         };
         let mut command = program.command();
         command
-            .args(["--name", &name])
+            .args(["--name", &name, "--page-port", &page_port.to_string()])
             .arg("--cert-dir")
             .arg(self.sandbox().state(CERT_DIR));
         let webhook = admits.then(|| self.sandbox().free_address()).transpose()?;

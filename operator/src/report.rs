@@ -1,0 +1,99 @@
+//! What the shard tells a coordinator about itself.
+
+use std::cmp::Reverse;
+
+use shoal_cloudevents::SourceState;
+use shoal_cluster::Sharded;
+use shoal_proto::{FailingTrigger, Report, SinkAttempt};
+use shoal_service::memory;
+
+use crate::{
+    fleet::{Record, Stage},
+    metrics::METRICS,
+    shard::Shard,
+    triggers::Triggers,
+};
+
+const NOISIEST: usize = 10;
+/// Keeps a report well within what gRPC carries.
+const MAX_SINK_ATTEMPTS: usize = 1000;
+
+pub fn of(shard: &Shard) -> Report {
+    let (objects, jobs) = (shard.scaled_objects.all(), shard.scaled_jobs.all());
+    let mut report = Report {
+        fault: shard.health().err(),
+        resident_bytes: memory::resident(),
+        heap_bytes: memory::allocated() as u64,
+        limit_bytes: memory::limit(),
+        scaled_objects: objects.len() as u64,
+        scaled_jobs: jobs.len() as u64,
+        reads: METRICS.reads.get(),
+        invalid_objects: 0,
+        failing_triggers: 0,
+        noisiest: Vec::new(),
+        sink_attempts: sink_attempts(shard.cloud_events.states()),
+    };
+    for object in objects {
+        let stage = object.stage.lock().clone();
+        add(&mut report, &object.record, stage, |plan| &plan.triggers);
+    }
+    for job in jobs {
+        let stage = job.stage.lock().clone();
+        add(&mut report, &job.record, stage, |plan| &plan.triggers);
+    }
+    report
+}
+
+fn add<K: Sharded, Plan>(
+    report: &mut Report,
+    record: &Record<K>,
+    stage: Stage<Plan>,
+    triggers: fn(&Plan) -> &Triggers,
+) {
+    report.invalid_objects += u64::from(matches!(stage, Stage::Failed(_)));
+    let Some(plan) = stage.plan() else {
+        return;
+    };
+    for source in &triggers(&plan).sources {
+        let sample = source.sample();
+        let Some(error) = sample.error() else {
+            continue;
+        };
+        report.failing_triggers += 1;
+        let errors = sample.tally.errors;
+        let rank = report
+            .noisiest
+            .partition_point(|other| other.errors >= errors);
+        if rank < NOISIEST {
+            let failing = FailingTrigger {
+                kind: K::KIND.into(),
+                object: record.key().to_string(),
+                trigger_type: excerpt(&source.definition.kind),
+                metric: excerpt(&source.definition.metric),
+                errors,
+                cause: error.to_string(),
+            };
+            report.noisiest.insert(rank, failing);
+            report.noisiest.truncate(NOISIEST);
+        }
+    }
+}
+
+/// An object's author decides how long these are.
+fn excerpt(text: &str) -> String {
+    text.chars().take(64).collect()
+}
+
+fn sink_attempts(mut sources: Vec<SourceState>) -> Vec<SinkAttempt> {
+    sources.sort_by_key(|source| Reverse(source.attempt.as_ref().map(|attempt| attempt.at)));
+    let attempts = sources.into_iter().map_while(|source| {
+        let attempt = source.attempt?;
+        Some(SinkAttempt {
+            uid: source.uid.to_string(),
+            generation: source.generation,
+            age_millis: attempt.at.elapsed().as_millis() as u64,
+            failure: attempt.failure,
+        })
+    });
+    attempts.take(MAX_SINK_ATTEMPTS).collect()
+}

@@ -1,0 +1,247 @@
+//! Asks every shard how it is, for the live page and the condition of CloudEventSources.
+//!
+//! Every replica does, so that each has a page to show.
+
+pub mod history;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, future::join_all};
+use parking_lot::{Mutex, MutexGuard};
+use rustls::ClientConfig;
+use shoal_cloudevents::Attempt;
+use shoal_cluster::{Cluster, table};
+use shoal_proto::{Client, Report, ReportRequest};
+use shoal_sharding::{Shard, Table};
+use tokio::time::{Instant, sleep, timeout};
+
+use self::history::{History, Point};
+
+pub const EVERY: Duration = Duration::from_secs(5);
+const ANSWER_LIMIT: Duration = Duration::from_secs(4);
+/// A shard that has left stays in view for a while, since its chart may show why.
+const KEEP_DEPARTED: Duration = Duration::from_secs(10 * 60);
+const MAX_DEPARTED: usize = 8;
+
+pub struct Survey {
+    tls: Arc<ClientConfig>,
+    findings: Mutex<Findings>,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// `None` until one has been seen.
+    pub table: Option<Arc<Table>>,
+    /// By id, so a restarted process is another shard.
+    pub shards: BTreeMap<String, Finding>,
+}
+
+pub struct Finding {
+    pub shard: Arc<Shard>,
+    pub contact: Contact,
+    /// The last that it gave, and when.
+    pub report: Option<(Instant, Report)>,
+    /// Trigger reads a second, between the last two reports.
+    pub read_rate: Option<f64>,
+    pub history: History,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contact {
+    NotAskedYet,
+    Answering,
+    Silent(String),
+    Departed(Instant),
+}
+
+impl Survey {
+    pub fn new(tls: ClientConfig) -> Self {
+        Self {
+            tls: tls.into(),
+            findings: Mutex::default(),
+        }
+    }
+
+    pub fn findings(&self) -> MutexGuard<'_, Findings> {
+        self.findings.lock()
+    }
+
+    pub async fn run(&self, cluster: &Cluster) {
+        let follow = async {
+            let mut tables = pin!(table::published(cluster));
+            while let Some(table) = tables.next().await {
+                self.findings().set_table(table, Instant::now());
+            }
+        };
+        let ask = async {
+            let mut clients = HashMap::new();
+            loop {
+                tokio::join!(self.round(&mut clients), sleep(EVERY));
+            }
+        };
+        tokio::join!(follow, ask);
+    }
+
+    /// `clients` are by shard id, and kept from round to round.
+    async fn round(&self, clients: &mut HashMap<String, Client>) {
+        let shards = {
+            let mut findings = self.findings();
+            findings.forget(Instant::now());
+            findings
+                .table
+                .as_ref()
+                .map_or_else(Vec::new, |t| t.shards())
+        };
+        clients.retain(|id, _| shards.iter().any(|shard| shard.id == *id));
+        for shard in shards {
+            let dial = || shoal_proto::dial(&shard.address, self.tls.clone());
+            clients.entry(shard.id.clone()).or_insert_with(dial);
+        }
+        join_all(clients.iter_mut().map(|(id, client)| self.ask(id, client))).await;
+    }
+
+    async fn ask(&self, id: &str, client: &mut Client) {
+        let answer = match timeout(ANSWER_LIMIT, client.get_report(ReportRequest {})).await {
+            Ok(Ok(response)) => Ok(response.into_inner()),
+            Ok(Err(status)) => Err(anyhow::Error::from(status).root_cause().to_string()),
+            Err(_) => Err(format!("no answer within {ANSWER_LIMIT:?}")),
+        };
+        if let Some(finding) = self.findings().shards.get_mut(id) {
+            finding.note(answer, Instant::now());
+        }
+    }
+}
+
+impl Findings {
+    pub fn set_table(&mut self, table: Arc<Table>, now: Instant) {
+        let live = table.shards();
+        for (id, finding) in &mut self.shards {
+            let is_live = live.iter().any(|shard| shard.id == *id);
+            if is_live == finding.has_departed() {
+                finding.contact = match is_live {
+                    true => Contact::NotAskedYet,
+                    false => Contact::Departed(now),
+                };
+            }
+        }
+        for shard in live {
+            let entry = self.shards.entry(shard.id.clone());
+            entry.or_insert_with(|| Finding::new(shard));
+        }
+        self.table = Some(table);
+    }
+
+    fn forget(&mut self, now: Instant) {
+        let departure = |(id, finding): (&String, &Finding)| match finding.contact {
+            Contact::Departed(at) => Some((now - at, id.clone())),
+            _ => None,
+        };
+        let mut departed: Vec<_> = self.shards.iter().filter_map(departure).collect();
+        departed.sort();
+        for (rank, (age, id)) in departed.into_iter().enumerate() {
+            if rank >= MAX_DEPARTED || age > KEEP_DEPARTED {
+                self.shards.remove(&id);
+            }
+        }
+    }
+
+    /// Whether each shard has had the chance to report.
+    pub fn is_complete(&self) -> bool {
+        let is_asked = |finding: &Finding| finding.contact != Contact::NotAskedYet;
+        self.table.is_some() && self.shards.values().all(is_asked)
+    }
+
+    /// The latest attempt of any shard to send to each source, by its uid and generation.
+    pub fn attempts(&self) -> HashMap<(String, i64), Attempt> {
+        let mut latest = HashMap::<_, Attempt>::new();
+        for (reported, report) in self.shards.values().flat_map(|f| &f.report) {
+            for sent in &report.sink_attempts {
+                let Some(at) = reported.checked_sub(Duration::from_millis(sent.age_millis)) else {
+                    continue;
+                };
+                let source = (sent.uid.clone(), sent.generation);
+                if latest.get(&source).is_none_or(|other| other.at < at) {
+                    let failure = sent.failure.clone();
+                    latest.insert(source, Attempt { at, failure });
+                }
+            }
+        }
+        latest
+    }
+}
+
+impl Finding {
+    pub fn new(shard: Arc<Shard>) -> Self {
+        Self {
+            shard,
+            contact: Contact::NotAskedYet,
+            report: None,
+            read_rate: None,
+            history: History::default(),
+        }
+    }
+
+    pub fn has_departed(&self) -> bool {
+        matches!(self.contact, Contact::Departed(_))
+    }
+
+    /// The last report, unless it is out of date.
+    pub fn current(&self) -> Option<&Report> {
+        let (_, report) = self.report.as_ref()?;
+        (self.contact == Contact::Answering).then_some(report)
+    }
+
+    pub fn note(&mut self, answer: Result<Report, String>, now: Instant) {
+        if self.has_departed() {
+            return;
+        }
+        let report = match answer {
+            Ok(report) => report,
+            Err(cause) => {
+                self.contact = Contact::Silent(cause);
+                return;
+            }
+        };
+        self.contact = Contact::Answering;
+        self.read_rate = self.report.as_ref().map(|(then, earlier)| {
+            report.reads.saturating_sub(earlier.reads) as f64 / (now - *then).as_secs_f64()
+        });
+        if let Some(resident) = report.resident_bytes {
+            self.history.add(Point {
+                at: now,
+                resident,
+                heap: report.heap_bytes,
+            });
+        }
+        self.report = Some((now, report));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_departures_are_kept_and_not_for_long() {
+        let (mut findings, start) = (Findings::default(), Instant::now());
+        for index in 10..40 {
+            let mut finding = Finding::new(Arc::new(Shard {
+                id: index.to_string(),
+                name: "operator".into(),
+                address: String::new(),
+            }));
+            finding.contact = Contact::Departed(start + Duration::from_secs(index));
+            findings.shards.insert(index.to_string(), finding);
+        }
+        findings.forget(start + Duration::from_secs(60));
+        assert_eq!(findings.shards.len(), MAX_DEPARTED);
+        assert!(findings.shards.contains_key("39"));
+        findings.forget(start + KEEP_DEPARTED * 2);
+        assert!(findings.shards.is_empty());
+    }
+}

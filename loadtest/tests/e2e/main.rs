@@ -14,6 +14,7 @@ mod jobs;
 mod migration;
 mod observability;
 mod pauses;
+mod refusals;
 mod scaling;
 mod scene;
 mod series;

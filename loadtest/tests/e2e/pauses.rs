@@ -27,6 +27,19 @@ async fn a_pause_removes_the_hpa_and_may_set_a_count() -> Result<()> {
         scene.annotate("web", "paused", Some("false")).await?;
         scene.wait_for_replicas("web", 7).await?;
         scene
+            .wait_for_status("web", "/pausedReplicaCount", json!(7))
+            .await?;
+
+        // A pause works on a manifest that has a mistake in it.
+        scene
+            .edit("web", json!({"spec": {"minReplicaCount": 500}}))
+            .await?;
+        scene.annotate("web", "paused-replicas", Some("0")).await?;
+        scene.wait_for_replicas("web", 0).await?;
+        scene
+            .edit("web", json!({"spec": {"minReplicaCount": null}}))
+            .await?;
+        scene
             .annotate("web", "paused-replicas", Some("many"))
             .await?;
         assert_says(
@@ -36,7 +49,6 @@ async fn a_pause_removes_the_hpa_and_may_set_a_count() -> Result<()> {
                 .message,
             &["paused-replicas", "many"],
         );
-        assert_eq!(scene.status("web").await?["pausedReplicaCount"], 7);
         assert!(scene.hpa_names().await?.is_empty());
 
         scene.annotate("web", "paused-replicas", None).await?;

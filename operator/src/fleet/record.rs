@@ -178,10 +178,21 @@ impl<K: Sharded> Record<K> {
         self.latest.lock().clone()
     }
 
-    /// Takes in a version of the object, from the watch or as the answer to a write.
-    pub(super) fn absorb(&self, object: Unparsed<K>) -> Arc<Snapshot> {
-        let mut new = Snapshot::of(object);
-        let mut latest = self.latest.lock();
+    /// Takes in a version of the object that the watch shows.
+    pub(super) fn absorb(&self, object: Unparsed<K>) {
+        self.take_in(Snapshot::of(object), &mut self.latest.lock());
+    }
+
+    /// Takes in the answer to a write, which the watch may have overtaken with a later edit.
+    fn absorb_answer(&self, object: Unparsed<K>) -> Arc<Snapshot> {
+        let (new, mut latest) = (Snapshot::of(object), self.latest.lock());
+        match new.manifest.generation == latest.manifest.generation {
+            true => self.take_in(new, &mut latest),
+            false => new.into(),
+        }
+    }
+
+    fn take_in(&self, mut new: Snapshot, latest: &mut Arc<Snapshot>) -> Arc<Snapshot> {
         let mut reason = Reason::Reconcile;
         if new.manifest.says_the_same(&latest.manifest) {
             new.manifest = latest.manifest.clone();
@@ -190,7 +201,7 @@ impl<K: Sharded> Record<K> {
             }
         }
         let new = Arc::new(new);
-        if !new.precedes(&latest) {
+        if !new.precedes(latest) {
             *latest = new.clone();
             self.bell.ring(reason);
         }
@@ -239,7 +250,7 @@ impl<K: Sharded> Record<K> {
         });
         let params = PostParams::default();
         let request = Box::pin(api.replace_subresource("status", name, &params, &body));
-        *snapshot = self.absorb(self.write(shard, snapshot, priority, request).await?);
+        *snapshot = self.absorb_answer(self.write(shard, snapshot, priority, request).await?);
         Ok(())
     }
 
@@ -264,7 +275,7 @@ impl<K: Sharded> Record<K> {
         let (patch, params) = (Patch::Merge(patch), PatchParams::default());
         let api = shard.cluster.api(self.key().namespace());
         let request = Box::pin(api.patch(self.key().name(), &params, &patch));
-        *snapshot = self.absorb(
+        *snapshot = self.absorb_answer(
             self.write(shard, snapshot, Priority::Upkeep, request)
                 .await?,
         );
@@ -307,5 +318,33 @@ impl<K: Sharded> Record<K> {
             reason,
             message,
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use shoal_api::ScaledObject;
+
+    use super::*;
+
+    fn version(generation: i64, version: &str) -> Unparsed<ScaledObject> {
+        let metadata = json!({"name": "web", "generation": generation, "resourceVersion": version});
+        serde_json::from_str(&json!({"metadata": metadata}).to_string()).unwrap()
+    }
+
+    #[test]
+    fn neither_a_late_answer_nor_a_late_watch_turns_the_object_back() {
+        let key = Key::new("shop", "web");
+        let claim = Claim {
+            slot: key.slot(),
+            epoch: serde_json::from_str("1").unwrap(),
+        };
+        let record = Record::new(version(1, "10"), claim, Doorbell::new(key, Arc::default()));
+        record.absorb_answer(version(1, "12"));
+        record.absorb(version(1, "11"));
+        assert_eq!(&*record.latest().version, "12");
+        record.absorb(version(2, "14"));
+        record.absorb_answer(version(1, "13"));
+        assert_eq!(&*record.latest().version, "14");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
+use kube::core::Status;
 use shoal_cluster::{Error, ParseError};
 use shoal_scaling::Invalid;
 use shoal_service::Backoff;
@@ -17,6 +18,9 @@ const LASTING: Backoff = Backoff {
     ..PASSING
 };
 
+/// Failures in a row that may be a hiccup.
+const PATIENCE: u32 = 3;
+
 /// Why an object could not be brought into order.
 #[derive(Clone, Debug)]
 pub enum Setback {
@@ -24,6 +28,8 @@ pub enum Setback {
     Invalid(Arc<str>),
     /// Reported, and tried again: something else in the cluster is missing or in the way.
     Lacking(Arc<str>),
+    /// The API server, or a webhook behind it, is in trouble. Reported only if that goes on.
+    Failing(Arc<str>),
     /// Says nothing about the object, so it is only tried again.
     Passing(Arc<str>),
 }
@@ -36,12 +42,30 @@ impl Setback {
     /// `step` says what failed, as in "cannot create the HPA".
     pub fn of(step: impl Display, error: &Error) -> Self {
         let message = format!("{step}: {error}").into();
-        match error.code() {
-            Some(422) => Self::Invalid(message),
+        match error {
+            // A policy refuses with the same code, but names no field, and may be changed.
+            Error::Refused(status) if status.code == 422 && names_a_field(status) => {
+                Self::Invalid(message)
+            }
             _ if error.is_lasting() => Self::Lacking(message),
+            Error::Timeout => Self::Failing(message),
+            _ if error.code() >= Some(500) => Self::Failing(message),
             _ => Self::Passing(message),
         }
     }
+
+    /// What this comes to, now that `retry` has failed so often before.
+    pub fn in_view_of(self, retry: &Retry) -> Self {
+        match self {
+            Self::Failing(cause) if retry.failures >= PATIENCE => Self::Lacking(cause),
+            other => other,
+        }
+    }
+}
+
+fn names_a_field(status: &Status) -> bool {
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| !cause.field.is_empty())
 }
 
 impl From<Invalid> for Setback {

@@ -106,7 +106,7 @@ impl Progress {
         is_incomplete: impl FnOnce(&Plan) -> bool,
     ) -> Option<Stage<Plan>> {
         self.reported = 0;
-        let cause = match outcome {
+        let cause = match outcome.map_err(|setback| setback.in_view_of(&self.reconcile)) {
             Ok(stage) => {
                 match stage.plan().is_some_and(|plan| is_incomplete(&plan)) {
                     true => self.reconcile.failed(true),
@@ -114,7 +114,7 @@ impl Progress {
                 }
                 return Some(stage);
             }
-            Err(Setback::Passing(cause)) => {
+            Err(Setback::Passing(cause) | Setback::Failing(cause)) => {
                 // One conflict or handover is nothing to speak of.
                 if self.reconcile.failures() == 2 {
                     tracing::warn!(object = %key, "{cause}");

@@ -24,7 +24,7 @@ const CONCURRENCY: usize = 8;
 
 impl Turn<'_> {
     pub(super) async fn poll(&mut self, plan: &Plan) -> Result<(), Evicted> {
-        let Some(lag) = plan.triggers.poll()? else {
+        let Some(lag) = plan.triggers.poll_together()? else {
             return Ok(());
         };
         self.object.vitals.set_lag(lag);
@@ -172,13 +172,14 @@ impl Turn<'_> {
 
     fn conclude(&mut self, outcome: Result<(), Setback>) {
         let retry = &mut self.state.progress.act;
-        match outcome {
+        match outcome.map_err(|setback| setback.in_view_of(retry)) {
             Ok(()) => {
                 retry.clear();
                 self.state.refusal = None;
             }
             // The next poll goes on with the same numbers.
             Err(Setback::Passing(cause)) => tracing::debug!(object = %self.record.key(), "{cause}"),
+            Err(Setback::Failing(_)) => retry.failed(false),
             Err(Setback::Lacking(cause) | Setback::Invalid(cause)) => {
                 retry.failed(true);
                 self.object.ledger.lock().abandon();

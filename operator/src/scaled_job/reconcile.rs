@@ -6,8 +6,6 @@ use shoal_api::{RolloutStrategy, ScaledJobSpec};
 use shoal_credentials::Pod;
 use shoal_scaling::{Invalid, check_scaled_job, job_is_paused, jobs::JobPolicy, rules};
 
-use tokio::time::Instant;
-
 use super::{Plan, Turn};
 use crate::{
     fleet::{Setback, Stage},
@@ -20,11 +18,7 @@ impl Turn<'_> {
     pub(super) async fn reconcile(&mut self, edited: bool, previous: Option<Arc<Triggers>>) {
         if edited {
             *self.object.stage.lock() = Stage::Loading;
-            (self.state.standing, self.state.refusal) = (None, None);
-            // A poll of the new manifest is due, even if its triggers are the old ones.
-            if let Some(triggers) = &previous {
-                triggers.insist_on(Instant::now());
-            }
+            self.state.refusal = None;
         }
         let outcome = self.plan(previous).await;
         let is_incomplete = |plan: &Plan| plan.triggers.is_outdated();
@@ -45,12 +39,12 @@ impl Turn<'_> {
         // One that KEDA left would only hold up deletion.
         let finalizer = record.set_finalizer(shard, &mut self.snapshot, false).await;
         finalizer.map_err(|error| Setback::of("cannot remove the finalizer", &error))?;
-        let spec: ScaledJobSpec = manifest.spec()?;
-        rules::check_name(record.key().name())?;
-        check_scaled_job(&spec)?;
         if job_is_paused(&manifest.annotations()) {
             return Ok(Stage::Paused);
         }
+        let spec: ScaledJobSpec = manifest.spec()?;
+        rules::check_name(record.key().name())?;
+        check_scaled_job(&spec)?;
         if let Some(position) = spec.triggers.iter().position(rules::is_resource) {
             let field = format!("spec.triggers[{position}].type");
             return Err(Invalid::new(field, "cpu and memory cannot start Jobs").into());

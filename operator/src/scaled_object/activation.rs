@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Plan, Turn};
 use crate::{
-    fleet::{Activeness, Readiness, Standing},
+    fleet::{Activeness, Readiness, Setback, Standing},
     targets::Replicas,
     triggers::summary,
 };
@@ -52,13 +52,15 @@ impl Turn<'_> {
             Ok(None) => {
                 standing.readiness = Readiness::NoReplicaCount(format!("{target} doesn't exist"))
             }
-            Err(error) if error.is_lasting() => {
-                standing.readiness =
-                    Readiness::NoReplicaCount(format!("cannot read {target}: {error}"));
-            }
-            Err(_) => {
-                self.state.progress.act.failed(false);
-                return None;
+            Err(error) => {
+                let retry = &mut self.state.progress.act;
+                let setback =
+                    Setback::of(format!("cannot read {target}"), &error).in_view_of(retry);
+                let (Setback::Lacking(cause) | Setback::Invalid(cause)) = setback else {
+                    retry.failed(false);
+                    return None;
+                };
+                standing.readiness = Readiness::NoReplicaCount(cause.to_string());
             }
         }
         is_complete.then_some(standing)

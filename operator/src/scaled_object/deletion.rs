@@ -21,8 +21,15 @@ impl Turn<'_> {
         let may_retry = attempts.failures() < MAX_ATTEMPTS;
         match self.restore().await {
             Ok(()) => {}
-            Err(Setback::Passing(_)) if may_retry => return self.state.progress.act.failed(false),
-            Err(Setback::Passing(cause) | Setback::Lacking(cause) | Setback::Invalid(cause)) => {
+            Err(Setback::Passing(_) | Setback::Failing(_)) if may_retry => {
+                return self.state.progress.act.failed(false);
+            }
+            Err(
+                Setback::Passing(cause)
+                | Setback::Failing(cause)
+                | Setback::Lacking(cause)
+                | Setback::Invalid(cause),
+            ) => {
                 tracing::warn!(object = %self.record.key(), %cause, "the original replica count is not restored");
             }
         }

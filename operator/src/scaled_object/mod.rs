@@ -52,9 +52,11 @@ struct State {
     progress: Progress,
     /// Kept while the object is invalid or paused too, so that a missing workload is seen to appear.
     target: Option<Arc<Target>>,
+    /// Built for a plan that has not come into force, because its HPA could not be written.
+    unused_triggers: Option<Arc<Triggers>>,
     hpa: Option<hpa::Synced>,
     original_replicas: Option<i32>,
-    /// The paused count that the workload has been set to. It is set once, and not held there.
+    /// The paused count that the workload has been set to. It is set after each edit, and not held there.
     paused_at: Option<i32>,
     /// A push counts as activity until the next poll could have seen the work.
     pushed_until: Option<Instant>,
@@ -94,6 +96,7 @@ impl Managed for Object {
                 status.last_active_time.as_ref(),
             ),
             target: None,
+            unused_triggers: None,
             hpa: None,
             original_replicas: status.original_replica_count,
             paused_at: status.paused_replica_count,

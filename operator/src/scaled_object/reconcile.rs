@@ -25,6 +25,7 @@ impl Turn<'_> {
             // The HPA must not set values of one manifest against the targets of another.
             *self.object.stage.lock() = Stage::Loading;
         }
+        let previous = self.state.unused_triggers.take_if(|_| edited).or(previous);
         let outcome = self.plan(edited, previous).await;
         let is_incomplete = |plan: &Plan| plan.triggers.is_outdated();
         if let Some(stage) = self
@@ -46,7 +47,10 @@ impl Turn<'_> {
     ) -> Result<Stage<Plan>, Setback> {
         let (shard, record, manifest) = (self.shard, self.record, self.snapshot.manifest.clone());
         // An old target is let go last, so that its kind's watch lives on.
-        let _old_target = self.state.target.take_if(|_| edited);
+        let old_target = self.state.target.take_if(|_| edited);
+        if old_target.is_some() {
+            self.state.paused_at = None;
+        }
         let status: ScaledObjectStatus = self.snapshot.status();
         let controls = Controls::from_annotations(&manifest.annotations());
         // Whatever else is wrong, a pause must stop the HPA.
@@ -59,11 +63,12 @@ impl Turn<'_> {
             .set_finalizer(shard, &mut self.snapshot, restores(&spec))
             .await;
         finalizer.map_err(|error| Setback::of("cannot set the finalizer", &error))?;
-        check_scaled_object(record.key().name(), &spec)?;
-        let metrics = MetricPolicy {
-            fallback: spec.fallback,
-            modifiers: Modifiers::from_spec(&spec)?.map(Box::new),
-        };
+        // A pause is often the answer to a mistake in the manifest, and must work despite it.
+        let mut modifiers = None;
+        if !controls.paused {
+            check_scaled_object(record.key().name(), &spec)?;
+            modifiers = Modifiers::from_spec(&spec)?.map(Box::new);
+        }
 
         let (target, replicas) = self.find_target(&spec).await?;
         let original = *self.state.original_replicas.get_or_insert(replicas.count);
@@ -100,7 +105,7 @@ impl Turn<'_> {
             bell: &record.bell,
             triggers: &spec.triggers,
             polling_interval: spec.polling_interval,
-            for_formula: metrics.modifiers.is_some(),
+            for_formula: modifiers.is_some(),
             pod: Pod::Workload {
                 resource: target.resource(),
                 name: target.name(),
@@ -108,19 +113,25 @@ impl Turn<'_> {
             container: spec.scale_target_ref.env_source_container_name.as_deref(),
             failures: &failures,
         };
+        let previous = self.state.unused_triggers.take().or(previous);
         let Renewed { triggers, warnings } = shard.scalers.renew(&blueprint, previous).await?;
         self.state.progress.warn(shard, record, warnings);
 
         let activation = ActivationPolicy::new(&spec, controls, manifest.created);
         let plan = Plan {
             triggers,
-            metrics,
+            metrics: MetricPolicy {
+                fallback: spec.fallback,
+                modifiers,
+            },
             controls,
             activation,
             target,
         };
         let wanted = hpa::wanted(record, &self.snapshot, &spec, &plan);
+        self.state.unused_triggers = Some(plan.triggers.clone());
         self.sync_hpa(wanted, status.hpa_name.as_deref()).await?;
+        self.state.unused_triggers = None;
         Ok(Stage::Scaling(plan.into()))
     }
 

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use shoal_api::Trigger;
-use shoal_cluster::Key;
+use shoal_cluster::{Key, digest};
 use shoal_credentials::{Pod, Request, Resolved, Subscription};
 use shoal_scalers::{
     Credentials, ErrorKind, Metric, ReadError, ResourceMetric, Scaler, Source as Built,
@@ -53,6 +53,8 @@ struct Builder<'a> {
     blueprint: &'a Blueprint<'a>,
     subscription: Subscription,
     warnings: Vec<String>,
+    /// A digest of all that the credentials came to.
+    credentials: u64,
     /// The API server could not be asked for some credential.
     interrupted: bool,
 }
@@ -82,13 +84,14 @@ impl ScalerCache {
                 Ticket::new(self.clone(), version, blueprint.bell.clone()).into()
             }
         };
-        let was_outdated = ticket.set_outdated(false);
+        ticket.set_outdated(false);
 
         let mut builder = Builder {
             cache: self,
             blueprint,
             subscription: subscribe(&ticket),
             warnings: Vec::new(),
+            credentials: 0,
             interrupted: false,
         };
         let mut parts = Vec::new();
@@ -140,12 +143,13 @@ impl ScalerCache {
             sources: sources.into(),
             resources: resources.into(),
             interval: Duration::from_secs(seconds.unsigned_abs().into()),
+            credentials: builder.credentials,
             ticket,
             _subscription: Some(builder.subscription)
                 .filter(|all| !all.is_empty())
                 .map(Box::new),
         };
-        if was_outdated {
+        if previous.is_some_and(|old| old.credentials != triggers.credentials) {
             triggers.supersede();
         }
         Ok(Renewed {
@@ -207,10 +211,12 @@ impl Builder<'_> {
         {
             Ok(resolved) => resolved,
             Err(error) => {
+                self.credentials = digest((self.credentials, error.to_string()));
                 self.interrupted |= error.is_transient();
                 return unbuilt(error.to_string());
             }
         };
+        self.credentials = digest((self.credentials, &credentials, &gaps));
         let parameters = shoal_scalers::Trigger {
             kind,
             metadata: &trigger.metadata,
@@ -251,7 +257,7 @@ impl Blueprint<'_> {
         unbuilt: bool,
     ) -> Vec<Arc<Source>> {
         let (trigger, prefix) = (&self.triggers[position], format!("s{position}-"));
-        let metrics: Vec<(Arc<str>, f64)> = match metrics {
+        let metrics: Vec<(Box<str>, f64)> = match metrics {
             Some(metrics) => metrics
                 .into_iter()
                 .map(|m| ((prefix.clone() + &m.name).into(), m.target))
@@ -280,7 +286,7 @@ impl Blueprint<'_> {
                 use_cached: trigger.use_cached_metrics == Some(true),
                 unbuilt,
             };
-            match old.iter().find(|old| old.definition == definition) {
+            match old.iter().find(|old| *old.definition == definition) {
                 Some(&same) => same.clone(),
                 None => Source::new(definition, (self.failures)(&prefix)).into(),
             }

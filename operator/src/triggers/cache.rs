@@ -16,6 +16,7 @@ use shoal_credentials::{CredentialArgs, Resolver};
 use shoal_scalers::{Backends, ErrorKind, Read, ReadError, Reading, Scaler, Settings};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Definition;
 use crate::{
     args::TriggerArgs,
     fleet::{Doorbell, Reason},
@@ -57,13 +58,18 @@ impl Scalers {
         }
     }
 
-    pub async fn read(&self, trigger: usize, metric: &str) -> Result<Reading, ReadError> {
-        match self.by_trigger.get(trigger).and_then(Option::as_ref) {
-            Some(Ok(scaler)) => scaler.read(Read { metric }).await,
+    pub async fn read(&self, source: &Definition) -> Result<Reading, ReadError> {
+        let metric = source
+            .metric
+            .split_once('-')
+            .map_or(&*source.metric, |(_, own_name)| own_name);
+        match self.by_trigger.get(source.trigger).and_then(Option::as_ref) {
+            // A source that was defined without a scaler may have a made-up target.
+            Some(Ok(scaler)) if !source.unbuilt => scaler.read(Read { metric }).await,
             Some(Err(fault)) => Err(fault.clone()),
-            None => Err(ReadError::new(
-                ErrorKind::Reply,
-                "the trigger has no scaler",
+            _ => Err(ReadError::new(
+                ErrorKind::Auth,
+                "its HPA has yet to be brought up to date",
             )),
         }
     }
@@ -202,9 +208,8 @@ impl Ticket {
         self.outdated.load(SeqCst)
     }
 
-    /// Returns what it was before.
-    pub fn set_outdated(&self, outdated: bool) -> bool {
-        self.outdated.swap(outdated, SeqCst)
+    pub fn set_outdated(&self, outdated: bool) {
+        self.outdated.store(outdated, SeqCst);
     }
 }
 

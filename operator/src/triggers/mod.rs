@@ -35,6 +35,8 @@ pub struct Triggers {
     /// cpu and memory, each with its position in the spec.
     pub resources: Box<[(usize, ResourceMetric)]>,
     pub interval: Duration,
+    /// A digest of the credentials that the scalers were built with.
+    credentials: u64,
     ticket: Arc<Ticket>,
     _subscription: Option<Box<Subscription>>,
 }
@@ -70,6 +72,23 @@ impl Triggers {
             }
         }
         Ok(longest)
+    }
+
+    /// Like [`poll`](Self::poll), for an object that acts anew at each poll: all triggers are read
+    /// together, and the step onto the grid does not bring two polls close.
+    pub fn poll_together(&self) -> Result<Option<Duration>, Evicted> {
+        let now = Instant::now();
+        if self.due().is_none_or(|due| due > now) {
+            return Ok(None);
+        }
+        self.insist_on(now);
+        let lag = self.poll()?;
+        self.each_sample(|sample| {
+            if sample.due < now + self.interval / 2 {
+                sample.due += self.interval;
+            }
+        });
+        Ok(lag)
     }
 
     /// When the next poll is due. A read under way rings when it ends, and is left out.
@@ -128,7 +147,7 @@ impl Triggers {
     pub fn insist_on(&self, time: Instant) -> bool {
         let mut all = true;
         self.each_sample(|sample| {
-            if sample.at < time {
+            if sample.outcome.is_none() || sample.at < time {
                 all = false;
                 if !sample.is_being_read() {
                     sample.due = sample.due.min(Instant::now());

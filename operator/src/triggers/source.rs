@@ -28,7 +28,7 @@ pub struct Definition {
     pub kind: Box<str>,
     pub name: Option<Box<str>>,
     /// As the HPA knows it, such as `s0-prometheus`.
-    pub metric: Arc<str>,
+    pub metric: Box<str>,
     pub target: f64,
     pub target_type: TargetType,
     pub use_cached: bool,
@@ -45,7 +45,7 @@ impl Definition {
 }
 
 pub struct Source {
-    pub definition: Definition,
+    pub definition: Arc<Definition>,
     sample: Mutex<Sample>,
     pub(super) finished: Notify,
 }
@@ -145,7 +145,7 @@ impl Source {
             reader: None,
         };
         Self {
-            definition,
+            definition: definition.into(),
             sample: Mutex::new(sample),
             finished: Notify::new(),
         }
@@ -169,7 +169,7 @@ impl Source {
 
     /// The error of the last read, in words that name the trigger.
     pub fn complaint(&self) -> Option<String> {
-        let Definition { trigger, kind, .. } = &self.definition;
+        let Definition { trigger, kind, .. } = &*self.definition;
         let sample = self.sample();
         Some(format!(
             "spec.triggers[{trigger}] ({kind}): {}",
@@ -186,11 +186,10 @@ impl Source {
         bell: Arc<Doorbell>,
     ) {
         let source = Arc::downgrade(self);
-        let (trigger, metric) = (self.definition.trigger, self.definition.metric.clone());
+        let definition = self.definition.clone();
         let read = async move {
             let began = Instant::now();
-            let own_name = metric.split_once('-').map_or(&*metric, |(_, name)| name);
-            let read = AssertUnwindSafe(scalers.read(trigger, own_name)).catch_unwind();
+            let read = AssertUnwindSafe(scalers.read(&definition)).catch_unwind();
             let (outcome, seen) = observed(read).await;
             let outcome = outcome.unwrap_or_else(|_| Err(ReadError::reply("the scaler panicked")));
             if let Some(source) = source.upgrade() {

@@ -59,15 +59,6 @@ impl Hpas {
         self.0.lock().get(key)?.health.clone()
     }
 
-    /// The names of the HPAs that `owner` controls.
-    pub fn of(&self, owner: &Key) -> Vec<String> {
-        let all = self.0.lock();
-        all.iter()
-            .filter(|(_, seen)| seen.owner == *owner)
-            .map(|(key, _)| key.name().into())
-            .collect()
-    }
-
     pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
         let ring = |owner: &Key, reason| {
             if let Some(object) = shard.scaled_objects.get(owner) {

@@ -106,7 +106,15 @@ impl Turn<'_> {
 
     /// Deletes whichever HPA the object has. `recorded` is its name according to the status.
     pub(super) async fn remove_hpas(&mut self, recorded: Option<&str>) -> Result<(), Setback> {
-        let mut names = self.shard.hpas.of(self.record.key());
+        // The last owner may have made it and not lived to record that.
+        let key = self.record.key();
+        let usual = wanted::name(key, &self.snapshot.manifest.spec().unwrap_or_default());
+        let exists = self
+            .shard
+            .hpas
+            .fingerprint(&Key::new(key.namespace(), &usual))
+            .is_some();
+        let mut names = Vec::from_iter(exists.then_some(usual));
         names.extend(recorded.map(String::from));
         names.extend(self.state.hpa.as_ref().map(|hpa| hpa.key.name().to_owned()));
         names.sort();

@@ -10,7 +10,8 @@ use k8s_openapi::{
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector},
 };
 use kube::api::ObjectMeta;
-use shoal_api::{ScaledObject, ScaledObjectSpec, labels};
+use shoal_api::{HorizontalPodAutoscalerConfig, ScaledObject, ScaledObjectSpec, labels};
+use shoal_cluster::Key;
 use shoal_scalers::{ResourceMetric, ResourceTarget};
 use shoal_scaling::{Controls, Milli, TargetType, rules::DEFAULT_MAX_REPLICAS};
 
@@ -26,14 +27,7 @@ pub fn wanted(
     plan: &Plan,
 ) -> Hpa {
     let (key, manifest) = (record.key(), &snapshot.manifest);
-    let advanced = spec.advanced.as_ref();
-    let config = advanced
-        .and_then(|advanced| advanced.horizontal_pod_autoscaler_config.clone())
-        .unwrap_or_default();
-    let name = config
-        .name
-        .filter(|name| !name.is_empty())
-        .unwrap_or_else(|| format!("keda-hpa-{}", key.name()));
+    let name = name(key, spec);
     let target = plan.target.resource();
     Hpa {
         metadata: ObjectMeta {
@@ -53,10 +47,27 @@ pub fn wanted(
             min_replicas: Some(spec.min_replica_count.unwrap_or(0).max(1)),
             max_replicas: spec.max_replica_count.unwrap_or(DEFAULT_MAX_REPLICAS),
             metrics: Some(metrics(plan, key.name())),
-            behavior: behavior(config.behavior, plan.controls),
+            behavior: behavior(
+                config(spec).and_then(|config| config.behavior.clone()),
+                plan.controls,
+            ),
         }),
         status: None,
     }
+}
+
+pub fn name(key: &Key, spec: &ScaledObjectSpec) -> String {
+    let given = config(spec)
+        .and_then(|config| config.name.clone())
+        .filter(|name| !name.is_empty());
+    given.unwrap_or_else(|| format!("keda-hpa-{}", key.name()))
+}
+
+fn config(spec: &ScaledObjectSpec) -> Option<&HorizontalPodAutoscalerConfig> {
+    spec.advanced
+        .as_ref()?
+        .horizontal_pod_autoscaler_config
+        .as_ref()
 }
 
 fn metrics(plan: &Plan, owner: &str) -> Vec<MetricSpec> {

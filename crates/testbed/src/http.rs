@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use axum::Router;
+use axum::{Router, serve::Listener};
 use tokio::sync::oneshot;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -15,6 +15,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Serves a router from a thread of its own, until dropped.
 pub struct LoopbackServer {
     address: SocketAddr,
+    scheme: &'static str,
     _stop_on_drop: oneshot::Sender<()>,
 }
 
@@ -25,6 +26,15 @@ impl LoopbackServer {
 
     /// For an address in a network namespace of the test's own.
     pub(crate) fn start_at(ip: Ipv4Addr, router: Router) -> Result<Self> {
+        Self::serve(ip, "http", router, |listener| listener)
+    }
+
+    pub(crate) fn serve<L: Listener<Addr = SocketAddr>>(
+        ip: Ipv4Addr,
+        scheme: &'static str,
+        router: Router,
+        wrap: impl FnOnce(tokio::net::TcpListener) -> L + Send + 'static,
+    ) -> Result<Self> {
         let listener = TcpListener::bind((ip, 0))?;
         listener.set_nonblocking(true)?;
         let address = listener.local_addr()?;
@@ -34,7 +44,7 @@ impl LoopbackServer {
         let (stop, stopped) = oneshot::channel();
         thread::spawn(move || {
             runtime.block_on(async {
-                let listener = tokio::net::TcpListener::from_std(listener)?;
+                let listener = wrap(tokio::net::TcpListener::from_std(listener)?);
                 tokio::select! {
                     outcome = axum::serve(listener, router) => outcome,
                     _ = stopped => Ok(()),
@@ -43,6 +53,7 @@ impl LoopbackServer {
         });
         Ok(Self {
             address,
+            scheme,
             _stop_on_drop: stop,
         })
     }
@@ -52,7 +63,7 @@ impl LoopbackServer {
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        format!("{}://{}", self.scheme, self.address)
     }
 }
 

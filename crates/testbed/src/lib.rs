@@ -12,6 +12,7 @@ pub mod event_sink;
 pub mod external;
 pub mod google;
 mod http;
+mod https;
 pub mod kafka;
 mod metrics;
 pub mod node;

@@ -5,10 +5,13 @@ mod component;
 mod options;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     net::SocketAddr,
     process::Command,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
@@ -26,7 +29,7 @@ pub use self::{
 };
 use crate::{
     Authority, ControlPlane, Metrics, Process, Sandbox,
-    control_plane::{self, ApiRequest},
+    control_plane::{self, ApiRequest, Gate},
     wait::{self, PATIENCE},
     webhook,
     workload::Namespace,
@@ -57,6 +60,7 @@ pub struct Cluster {
     page: SocketAddr,
     shards_started: AtomicUsize,
     components: Mutex<Vec<Component>>,
+    gates: Option<Mutex<HashMap<String, Arc<Gate>>>>,
 }
 
 impl Cluster {
@@ -84,6 +88,7 @@ impl Cluster {
             operator,
             shards_started: AtomicUsize::new(0),
             components: Mutex::default(),
+            gates: options.gates.then(Mutex::default),
         };
         cluster.write_certificates()?;
         api_service::create_service(&cluster.namespace(NAMESPACE).await?).await?;
@@ -165,6 +170,13 @@ impl Cluster {
         let mut components = self.components();
         components.retain(|component| component.role == Role::Operator);
         components
+    }
+
+    /// A process's way to the API server. Needs [`Options::gates`].
+    pub fn gate(&self, name: &str) -> Result<Arc<Gate>> {
+        let gates = self.gates.as_ref();
+        let gate = gates.and_then(|gates| gates.lock().get(name).cloned());
+        gate.with_context(|| format!("{name} has no gate"))
     }
 
     pub async fn metrics(&self, name: &str) -> Result<Metrics> {
@@ -294,11 +306,20 @@ impl Cluster {
         address: Option<SocketAddr>,
     ) -> Result<Component> {
         let metrics_address = self.sandbox().free_address()?;
+        let user = format!("{USER_PREFIX}{name}");
+        let kubeconfig = match &self.gates {
+            Some(gates) => {
+                let (gate, kubeconfig) = self.plane.gate_for(&user)?;
+                gates.lock().insert(name.into(), gate.into());
+                kubeconfig
+            }
+            None => self.plane.kubeconfig_for(&user)?,
+        };
         command
             .args(["--namespace", NAMESPACE])
             .args(["--metrics-bind-address", &metrics_address.to_string()])
             .arg("--kubeconfig")
-            .arg(self.plane.kubeconfig_for(&format!("{USER_PREFIX}{name}"))?);
+            .arg(kubeconfig);
         let component = Component {
             role,
             process: self.sandbox().spawn(name, &mut command)?,

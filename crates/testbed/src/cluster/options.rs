@@ -20,6 +20,8 @@ pub struct Options {
     pub webhook: bool,
     /// Records requests, for [`Cluster::requests`](super::Cluster::requests).
     pub audit_log: bool,
+    /// Leads each process to the API server through a [gate](super::Cluster::gate) of its own.
+    pub gates: bool,
     /// The folder with Shoal's binaries. By default, the one that this program was built into.
     pub binaries: Option<PathBuf>,
     pub operator: Extras,
@@ -36,6 +38,7 @@ impl Default for Options {
             controllers: true,
             webhook: true,
             audit_log: false,
+            gates: false,
             binaries: None,
             operator: Extras::default(),
             adapter: Extras::default(),

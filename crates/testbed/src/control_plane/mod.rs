@@ -2,6 +2,7 @@
 
 mod audit;
 mod credentials;
+mod gate;
 mod servers;
 
 use std::{
@@ -28,6 +29,7 @@ use tokio::net::TcpStream;
 pub use self::{
     audit::ApiRequest,
     credentials::{Authorities, FRONT_PROXY_NAME},
+    gate::{Gate, Passage},
 };
 use crate::{
     Identity, Process, Sandbox, tools,

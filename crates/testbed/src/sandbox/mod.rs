@@ -114,6 +114,14 @@ impl Sandbox {
         Ok(process)
     }
 
+    /// Kills a process if it runs, and starts it again as it was started. Handles to it stay good.
+    pub fn restart(&self, name: &str) -> Result<()> {
+        let process = self.process(name)?;
+        process.restart(self.watchdog.group())?;
+        let pid_file = self.dir().join("pids").join(name);
+        Ok(fs::write(pid_file, format!("{}\n", process.pid()))?)
+    }
+
     pub fn process(&self, name: &str) -> Result<Process> {
         let processes = self.processes.lock();
         let found = processes.iter().find(|process| process.name() == name);

@@ -5,6 +5,7 @@ use std::{
     fmt,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::Arc,
@@ -33,27 +34,33 @@ pub struct Process {
 struct State {
     /// Reaped only under the lock, so a signal can never reach a reused pid.
     child: Child,
+    /// What starts it again.
+    command: Command,
     /// Its end was asked for, or has been reported already.
     accounted_for: bool,
 }
 
 impl Process {
     pub(super) fn spawn(name: &str, command: &mut Command, log: PathBuf) -> Result<Self> {
-        let output = File::create(&log)?;
-        let child = command
-            .stdin(Stdio::null())
-            .stdout(output.try_clone()?)
-            .stderr(output)
-            .spawn()
-            .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+        let child = launch(command, File::create(&log)?)?;
         Ok(Self {
             name: name.to_owned(),
             log,
             state: Arc::new(Mutex::new(State {
                 child,
+                command: copy(command),
                 accounted_for: false,
             })),
         })
+    }
+
+    pub(super) fn restart(&self, group: i32) -> Result<()> {
+        self.kill();
+        let output = File::options().append(true).open(&self.log)?;
+        let mut state = self.state.lock();
+        state.child = launch(state.command.process_group(group), output)?;
+        state.accounted_for = false;
+        Ok(())
     }
 
     pub fn name(&self) -> &str {
@@ -149,6 +156,30 @@ impl fmt::Display for Death {
 }
 
 impl Error for Death {}
+
+fn launch(command: &mut Command, output: File) -> Result<Child> {
+    command
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output)
+        .spawn()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))
+}
+
+fn copy(command: &Command) -> Command {
+    let mut copy = Command::new(command.get_program());
+    copy.args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => copy.env(name, value),
+            None => copy.env_remove(name),
+        };
+    }
+    if let Some(folder) = command.get_current_dir() {
+        copy.current_dir(folder);
+    }
+    copy
+}
 
 fn tail(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?;

@@ -1,12 +1,14 @@
 //! Runs Shoal on a local control plane: to try it, to show it and to measure it.
 
 mod demo;
+mod faults;
 mod fleet;
 mod handover;
 mod interrupt;
 mod narrator;
 mod report;
 mod rig;
+mod soak;
 mod up;
 
 use std::process::ExitCode;
@@ -31,8 +33,15 @@ enum Command {
     Handover(handover::Args),
     /// Measure what thousands of ScaledObjects cost in memory, CPU, API writes and time
     Fleet(fleet::Args),
+    /// Look for leaks, in the scenarios in which KEDA's users met them
+    Soak(soak::Args),
+    /// Break things under load, check that nothing is scaled by mistake, and time each recovery
+    Faults(faults::Args),
     /// Show two results side by side
     Compare(report::compare::Args),
+    /// The process that `soak --canary` starts
+    #[command(hide = true)]
+    Leak(soak::canary::Args),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -52,6 +61,9 @@ async fn run(command: Command) -> Result<()> {
         Command::Demo(args) => interrupt.cancels(demo::run(args)).await,
         Command::Up(args) => up::run(args, interrupt).await,
         Command::Fleet(args) => fleet::run(args, interrupt).await,
+        Command::Soak(args) => soak::run(args, interrupt).await,
+        Command::Faults(args) => faults::run(args, interrupt).await,
+        Command::Leak(args) => interrupt.cancels(soak::canary::leak(args)).await,
         Command::Compare(args) => report::compare::run(args),
         Command::Handover(args) => interrupt.cancels(handover::run(args)).await,
     }

@@ -14,12 +14,11 @@ use clap::{ValueEnum, value_parser};
 use futures::future::try_join_all;
 use shoal_sharding::Slot;
 use shoal_testbed::cluster::Options;
-use tokio::time::sleep;
 
 use crate::{
     interrupt::Interrupt,
     report::{Figure, Unit},
-    rig::{self, Rig, Role, Subject, Workloads, Writes},
+    rig::{self, Rig, Role, Subject, Workloads},
 };
 
 /// In a smaller fleet fixed costs drown those of the objects, so no cost is judged.
@@ -27,8 +26,6 @@ const JUDGED_FROM: usize = 1000;
 const WRITES_PER_OBJECT: f64 = 5.0;
 const SECONDS_PER_OBJECT: f64 = 0.02;
 const BUSIEST_SHARD_PERCENT: f64 = 15.0;
-/// How long the API server must see no write before the objects count as taken on.
-const QUIET: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -140,8 +137,7 @@ impl Fleet<'_> {
                 .note(format!("creating them took {creating:.1} s of that")),
         );
 
-        let writes = self.writes_once_quiet().await? - &before;
-        let writes = writes.on_objects();
+        let writes = self.rig.writes_once_quiet(self.interval).await? - &before;
         let each = writes.total() / added;
         journal.record(
             Figure::new("API writes to take on one object", each, Unit::Mean)
@@ -151,22 +147,6 @@ impl Fleet<'_> {
         let woken = workloads.awake().saturating_sub(self.size.div_ceil(2));
         journal.record(Figure::count("Workloads woken without cause", woken).at_most(0.0));
         self.evenness().await
-    }
-
-    /// Statuses and events trail behind the scaling. A product that writes at every poll is never
-    /// quiet, and gets one polling interval.
-    async fn writes_once_quiet(&self) -> Result<Writes> {
-        let start = Instant::now();
-        let mut last = self.rig.writes().await?.on_objects();
-        loop {
-            sleep(QUIET).await;
-            let now = self.rig.writes().await?.on_objects();
-            if now == last || start.elapsed() > self.interval {
-                return Ok(now);
-            }
-            self.rig.journal.progress("Waiting for the writes to end");
-            last = now;
-        }
     }
 
     async fn evenness(&self) -> Result<()> {

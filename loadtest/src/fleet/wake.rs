@@ -30,7 +30,7 @@ impl Fleet<'_> {
         let woken = self.workloads.await_awake(self.size).await;
         let took = start.elapsed().as_secs_f64();
         let writes = (self.rig.writes().await? - &before).on_objects();
-        self.writes_once_quiet().await?;
+        self.rig.writes_once_quiet(self.interval).await?;
 
         // Also when the wake has stalled, since these say why.
         let lost = leases.difference(&self.leases().await?).count();

@@ -1,79 +1,60 @@
 //! A page that needs no other file and no script.
 
-use super::{
-    Report,
-    plot::plot,
-    table::{Row, Table},
-};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-const STYLE: &str = include_str!("page.css");
+use super::{Report, plot::plot, table::Table};
 
 pub fn page(reports: &[&Report]) -> String {
     let command = reports.first().map_or("", |report| &report.command);
-    let title = format!("shoal-loadtest {}", escape(command));
-    let each = |part: fn(&Report) -> String| reports.iter().copied().map(part).collect::<String>();
-    format!(
-        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\
-         <title>{title}</title><style>{STYLE}</style>\n<h1>{title}</h1>\n{}{}\
-         <h2>Figures</h2>{}{}</html>\n",
-        each(verdict),
-        each(memory),
-        figures(&Table::of(reports)),
-        each(setting),
-    )
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            meta charset="utf-8";
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            title { "shoal-loadtest " (command) }
+            style { (PreEscaped(include_str!("page.css"))) }
+            h1 { "shoal-loadtest " (command) }
+            @for report in reports {
+                p.verdict.(class(Some(report.has_passed()))) {
+                    b { (report.label) } ": " (report.verdict())
+                }
+            }
+            @for report in reports {
+                h2 { "Memory: " (report.label) }
+                (plot(report).unwrap_or(html! { p { "No process was measured." } }))
+            }
+            h2 { "Figures" }
+            (figures(&Table::of(reports)))
+            @for report in reports {
+                h2 { "Setting: " (report.label) }
+                dl { @for (key, text) in &report.setting { dt { (key) } dd { (text) } } }
+            }
+        }
+    };
+    page.into_string()
 }
 
-fn verdict(report: &Report) -> String {
-    format!(
-        "<p class=\"verdict {}\"><b>{}</b>: {}</p>\n",
-        class(Some(report.has_passed())),
-        escape(&report.label),
-        escape(&report.verdict()),
-    )
-}
-
-fn memory(report: &Report) -> String {
-    let plot = plot(report).unwrap_or("<p>No process was measured.</p>".into());
-    format!("<h2>Memory: {}</h2>\n{plot}\n", escape(&report.label))
-}
-
-fn figures(table: &Table) -> String {
-    let header = table.header.iter();
-    let header: String = header.map(|it| format!("<th>{}", escape(it))).collect();
-    let span = table.header.len() + 1;
-    let groups = table.groups.iter().map(|group| {
-        let rows: String = group.rows.iter().map(row).collect();
-        let title = escape(&group.title);
-        format!("<tbody><tr><th colspan=\"{span}\">{title}\n{rows}")
-    });
-    let groups: String = groups.collect();
-    format!("<table><thead><tr><th>{header}{groups}</table>\n")
-}
-
-fn row(row: &Row) -> String {
-    let cell = |(text, met): (String, _)| format!("<td class=\"{}\">{}", class(met), escape(&text));
-    let cells: String = row.cells().into_iter().map(cell).collect();
-    let (name, note) = (escape(&row.name), escape(row.note()));
-    format!("<tr><td>{name}<small>{note}</small>{cells}\n")
-}
-
-fn setting(report: &Report) -> String {
-    let entry = |(key, text): &(String, String)| format!("<dt>{}<dd>{}", escape(key), escape(text));
-    let entries: String = report.setting.iter().map(entry).collect();
-    let label = escape(&report.label);
-    format!("<h2>Setting: {label}</h2><dl>{entries}</dl>\n")
+fn figures(table: &Table) -> Markup {
+    html! {
+        table {
+            thead { tr { th {} @for title in &table.header { th { (title) } } } }
+            @for group in &table.groups {
+                tbody {
+                    tr { th colspan=(table.header.len() + 1) { (group.title) } }
+                    @for row in &group.rows {
+                        tr {
+                            td { (row.name) small { (row.note()) } }
+                            @for (text, met) in row.cells() { td.(class(met)) { (text) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
 }
 
 fn class(met: Option<bool>) -> &'static str {
     met.map_or("", |met| if met { "met" } else { "missed" })
-}
-
-pub fn escape(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
 }
 
 #[cfg(test)]

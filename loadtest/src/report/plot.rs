@@ -1,6 +1,8 @@
 //! Each process's memory over time, as SVG.
 
-use super::{Report, html::escape};
+use maud::{Markup, html};
+
+use super::Report;
 
 const WIDTH: f64 = 960.0;
 const HEIGHT: f64 = 360.0;
@@ -14,53 +16,47 @@ const COLOURS: [&str; 10] = [
 ];
 
 /// The plot and its legends, if any memory was measured.
-pub fn plot(report: &Report) -> Option<String> {
+pub fn plot(report: &Report) -> Option<Markup> {
     let points = || report.memory.values().flatten();
     let end = points().map(|point| point.0).reduce(f64::max)?.max(1.0);
     let peak = points().map(|point| point.1).reduce(f64::max)?.max(1.0) * 1.05;
-    let x = |seconds: f64| LEFT + (RIGHT - LEFT) * seconds / end;
-    let y = |mib: f64| BOTTOM - (BOTTOM - TOP) * mib / peak;
+    let tenths = |place: f64| (place * 10.0).round() / 10.0;
+    let x = |seconds: f64| tenths(LEFT + (RIGHT - LEFT) * seconds / end);
+    let y = |mib: f64| tenths(BOTTOM - (BOTTOM - TOP) * mib / peak);
+    let line = |points: &[(f64, f64)]| {
+        let point = |&(seconds, mib): &_| format!("{},{} ", x(seconds), y(mib));
+        points.iter().map(point).collect::<String>()
+    };
+    let processes = || report.memory.iter().zip(COLOURS.iter().cycle());
+    let sections = || (1..).zip(&report.sections);
 
-    let mut svg = String::new();
-    for mib in ticks(peak) {
-        let y = y(mib);
-        svg += &format!(
-            r##"<path d="M{LEFT} {y:.1}H{RIGHT}" stroke="#e6e9ed"/>
-<text x="{}" y="{y:.1}" dy="4" text-anchor="end">{mib} MiB</text>"##,
-            LEFT - 6.0
-        );
-    }
-    for seconds in ticks(end) {
-        let (x, y) = (x(seconds), HEIGHT - 8.0);
-        svg += &format!(r#"<text x="{x:.1}" y="{y}" text-anchor="middle">{seconds} s</text>"#);
-    }
-
-    let mut phases = String::new();
-    for (number, section) in (1..).zip(&report.sections) {
-        let x = x(section.began.min(end));
-        svg += &format!(
-            r##"<path d="M{x:.1} {TOP}V{BOTTOM}" stroke="#afb8c1" stroke-dasharray="3 4"/>
-<text x="{x:.1}" y="{}" text-anchor="middle" fill="#59636e">{number}</text>"##,
-            TOP - 6.0
-        );
-        phases += &format!("<span><b>{number}</b> {}</span>", escape(&section.title));
-    }
-
-    let mut processes = String::new();
-    for ((name, points), colour) in report.memory.iter().zip(COLOURS.iter().cycle()) {
-        let name = escape(name);
-        let point = |&(seconds, mib): &_| format!("{:.1},{:.1} ", x(seconds), y(mib));
-        let points: String = points.iter().map(point).collect();
-        svg += &format!(
-            r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.6">
-<title>{name}</title></polyline>"#
-        );
-        processes += &format!(r#"<span><b style="color:{colour}">━</b> {name}</span>"#);
-    }
-    Some(format!(
-        r#"<svg viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="Memory over time">{svg}</svg>
-<p class="legend">{processes}</p><p class="legend">{phases}</p>"#
-    ))
+    Some(html! {
+        svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label="Memory over time" {
+            @for mib in ticks(peak) {
+                path.grid d={ "M" (LEFT) " " (y(mib)) "H" (RIGHT) } {}
+                text x=(LEFT - 6.0) y=(y(mib)) dy="4" text-anchor="end" { (mib as u64) " MiB" }
+            }
+            @for seconds in ticks(end) {
+                text x=(x(seconds)) y=(HEIGHT - 8.0) text-anchor="middle" { (seconds as u64) " s" }
+            }
+            @for (number, section) in sections() {
+                @let x = x(section.began.min(end));
+                path.section d={ "M" (x) " " (TOP) "V" (BOTTOM) } {}
+                text x=(x) y=(TOP - 6.0) text-anchor="middle" { (number) }
+            }
+            @for ((name, points), colour) in processes() {
+                polyline points=(line(points)) stroke=(colour) { title { (name) } }
+            }
+        }
+        p.legend {
+            @for ((name, _), colour) in processes() {
+                span { b style={ "color:" (colour) } { "━━" } " " (name) }
+            }
+        }
+        p.legend {
+            @for (number, section) in sections() { span { b { (number) } " " (section.title) } }
+        }
+    })
 }
 
 /// Round numbers from 0 up to `end`, at most eight of them.

@@ -78,6 +78,6 @@ impl Args {
     }
 }
 
-fn duration(text: &str) -> anyhow::Result<Duration> {
+pub fn duration(text: &str) -> anyhow::Result<Duration> {
     Ok(text.parse::<jiff::SignedDuration>()?.try_into()?)
 }

@@ -46,6 +46,24 @@ impl Group {
         Api::namespaced_with(self.client.clone(), &namespace, &kind.resource())
     }
 
+    /// The number in one of the group's names.
+    pub fn index(name: &str) -> Option<usize> {
+        name.rsplit_once('-')?.1.parse().ok()
+    }
+
+    /// The number of the first object in each namespace.
+    pub fn firsts(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
+        (0..self.namespaces).map(|number| number * PER_NAMESPACE)
+    }
+
+    /// The name of this kind's object with that number.
+    pub fn name_of(&self, kind: Kind, index: usize) -> String {
+        match kind {
+            Kind::HorizontalPodAutoscaler => format!("keda-hpa-{}", self.name(index)),
+            _ => self.name(index),
+        }
+    }
+
     /// Creates an object from all but its kind and, unless it has one, its name.
     pub async fn create(&self, kind: Kind, index: usize, mut object: Value) -> Result<()> {
         object["apiVersion"] = kind.resource().api_version.into();
@@ -62,7 +80,11 @@ impl Group {
 
     /// Merges `patch` into an object, or into its subresource such as `/status`.
     pub async fn patch(&self, kind: Kind, index: usize, part: &str, patch: Value) -> Result<()> {
-        let (api, name, patch) = (self.api(kind, index), self.name(index), Patch::Merge(patch));
+        let (api, name, patch) = (
+            self.api(kind, index),
+            self.name_of(kind, index),
+            Patch::Merge(patch),
+        );
         let params = Default::default();
         let patched = match part.strip_prefix('/') {
             Some(part) => api.patch_subresource(part, &name, &params, &patch).await,
@@ -70,6 +92,17 @@ impl Group {
         };
         patched.with_context(|| format!("cannot patch the {kind:?} {name}{part}"))?;
         Ok(())
+    }
+
+    /// One that is gone already counts as deleted.
+    pub async fn delete(&self, kind: Kind, index: usize) -> Result<()> {
+        let (api, name) = (self.api(kind, index), self.name_of(kind, index));
+        match api.delete(&name, &DeleteParams::background()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+            outcome => outcome
+                .map(drop)
+                .with_context(|| format!("cannot delete {name}")),
+        }
     }
 
     /// The path at which the HPA asks for one of a ScaledObject's metrics.
@@ -85,7 +118,11 @@ impl Group {
     /// Asks for a metric through the API server, as the HPA does.
     pub async fn metric(&self, index: usize, metric: &str) -> Result<f64> {
         let request = http::Request::get(self.metric_path(index, metric)).body(Vec::new())?;
-        let list: Value = self.client.request(request).await?;
+        Self::value_in(&self.client.request(request).await?)
+    }
+
+    /// The value in the adapter's answer.
+    pub fn value_in(list: &Value) -> Result<f64> {
         let value = list["items"][0]["value"].as_str();
         let value = value.with_context(|| format!("no value in {list}"))?;
         Ok(value.parse::<Milli>()?.to_f64())
@@ -112,16 +149,17 @@ impl Rig {
             namespaces: size.div_ceil(PER_NAMESPACE).max(1),
         };
         let api = Api::<Namespace>::all(self.client.clone());
-        let create = async |number| {
-            let name = group.namespace(number * PER_NAMESPACE);
+        let create = async |first| {
+            let name = group.namespace(first);
             let namespace = json!({"metadata": {"name": name, "labels": {RUN: self.run}}});
             let namespace = serde_json::from_value(namespace)?;
             let created = api.create(&Default::default(), &namespace).await;
             created.with_context(|| format!("cannot create the namespace {name}"))?;
             Ok(())
         };
-        let numbers = 0..group.namespaces;
-        self.journal.each("Namespaces", numbers, create).await?;
+        self.journal
+            .each("Namespaces", group.firsts(), create)
+            .await?;
         Ok(group)
     }
 
@@ -155,10 +193,13 @@ impl Rig {
         self.journal.each("Namespaces deleted", names, delete).await
     }
 
-    pub(super) async fn await_namespaces(&self) -> Result<()> {
+    /// Clears, and waits for the namespaces to go.
+    pub(super) async fn leave(&self) -> Result<()> {
         let api = Api::<Namespace>::all(self.client.clone());
         let (mut fewest, mut fell) = (usize::MAX, Instant::now());
         while fell.elapsed() < NAMESPACE_PATIENCE {
+            // Each time, since a request that an interrupt dropped may still create one.
+            self.clear().await?;
             match api.list_metadata(&self.own()).await?.items.len() {
                 0 => return Ok(()),
                 left if left < fewest => (fewest, fell) = (left, Instant::now()),

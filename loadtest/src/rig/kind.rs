@@ -12,6 +12,7 @@ pub enum Kind {
     Job,
     Pod,
     Secret,
+    ServiceAccount,
     Event,
 }
 
@@ -24,7 +25,7 @@ impl Kind {
             Self::HorizontalPodAutoscaler => ("autoscaling", "v2"),
             Self::Deployment => ("apps", "v1"),
             Self::Job => ("batch", "v1"),
-            Self::Pod | Self::Secret | Self::Event => ("", "v1"),
+            Self::Pod | Self::Secret | Self::ServiceAccount | Self::Event => ("", "v1"),
         };
         ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &format!("{self:?}")))
     }

@@ -8,7 +8,7 @@ mod subject;
 mod workloads;
 mod writes;
 
-use std::{convert::Infallible, env, time::Duration};
+use std::{collections::HashSet, convert::Infallible, env, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::join_all;
@@ -21,12 +21,12 @@ use shoal_testbed::{Cluster, CountingBackend, cluster::Options};
 use tokio::time::{sleep, timeout};
 
 pub use self::{
-    args::Args,
+    args::{Args, duration},
     group::Group,
     kind::Kind,
     mirror::Mirror,
     subject::{Role, Subject, Usage},
-    workloads::{PROMETHEUS_METRIC, Workloads},
+    workloads::{PROMETHEUS_METRIC, Replicas, Workloads},
     writes::Writes,
 };
 use crate::{
@@ -124,7 +124,10 @@ fn describe(command: &str, args: &Args) -> Result<Report> {
 impl Rig {
     async fn open(args: &Args, options: Options, journal: Journal) -> Result<Self> {
         let mut guests = args.processes.clone();
+        let mut names = HashSet::new();
         for guest in &mut guests {
+            let name = guest.name.clone();
+            ensure!(names.insert(name), "two processes are named {}", guest.name);
             guest.usage().await?;
             if args.kubeconfig.is_none() {
                 guest.role = Role::Bystander;
@@ -170,8 +173,7 @@ impl Rig {
             Some(cluster) => cluster.stop().await,
             None => {
                 self.journal.say("Cleaning up. Ctrl-C gives that up");
-                self.clear().await?;
-                self.await_namespaces().await?;
+                self.leave().await?;
             }
         }
         Ok(())
@@ -208,6 +210,23 @@ impl Rig {
             second += 1;
         }
     }
+}
+
+/// Does `work` while `background` goes on, which ends only by failing.
+pub async fn alongside<T>(
+    background: impl Future<Output = Result<Infallible>>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::select! {
+        Err(error) = background => Err(error),
+        outcome = work => outcome,
+    }
+}
+
+/// The name that a flag's value has on the command line.
+pub fn flag_name(value: &impl clap::ValueEnum) -> String {
+    let value = value.to_possible_value().unwrap_or_default();
+    value.get_name().into()
 }
 
 /// The value that this share of `values` does not exceed. NaN if there are none.

@@ -28,6 +28,8 @@ pub struct Usage {
     /// Anonymous resident memory. Without a pid, all resident memory.
     pub mib: f64,
     pub cpu_seconds: f64,
+    /// Another user's process does not show them.
+    pub descriptors: Option<f64>,
 }
 
 impl Subject {
@@ -44,12 +46,14 @@ impl Subject {
                 return Ok(Usage {
                     mib: status.rssanon.context("it has ended")? as f64 / 1024.0,
                     cpu_seconds: ticks / procfs::ticks_per_second() as f64,
+                    descriptors: process.fd_count().ok().map(|count| count as f64),
                 });
             }
             let metrics = self.metrics().await?.context("it has no metrics")?;
             anyhow::Ok(Usage {
                 mib: metrics.total("process_resident_memory_bytes")? / f64::from(1 << 20),
                 cpu_seconds: metrics.total("process_cpu_seconds_total")?,
+                descriptors: metrics.total("process_open_fds").ok(),
             })
         };
         let usage = usage.await;

@@ -18,8 +18,7 @@ pub struct Workloads<'a> {
     /// The polling interval, in seconds.
     interval: u32,
     pub deployments: Mirror<Replicas>,
-    /// The generation of each.
-    pub hpas: Mirror<Option<i64>>,
+    pub hpas: Mirror<()>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +36,7 @@ impl<'a> Workloads<'a> {
                 count: deployment.data["spec"]["replicas"].as_i64().unwrap_or(1),
                 generation: deployment.metadata.generation.unwrap_or(0),
             }),
-            hpas: group.mirror(Kind::HorizontalPodAutoscaler, |hpa| hpa.metadata.generation),
+            hpas: group.mirror(Kind::HorizontalPodAutoscaler, |_| ()),
             rig,
             group,
             interval,
@@ -91,6 +90,23 @@ impl<'a> Workloads<'a> {
         self.group.create(Kind::ScaledObject, index, object).await
     }
 
+    /// Its Jobs name a manager that does not exist, so they get no pod and never end by themselves.
+    pub async fn create_scaled_job(&self, index: usize, trigger: Value) -> Result<()> {
+        let job = json!({
+            "managedBy": "loadtest.shoal.dev/none",
+            "template": {"spec": Self::pod_spec()},
+        });
+        let spec = json!({
+            "jobTargetRef": job,
+            "pollingInterval": self.interval,
+            "maxReplicaCount": 1000,
+            "successfulJobsHistoryLimit": 1,
+            "triggers": [trigger],
+        });
+        let object = json!({"spec": spec});
+        self.group.create(Kind::ScaledJob, index, object).await
+    }
+
     pub async fn create_deployments(&self, range: Range<usize>) -> Result<()> {
         let create = async |index| self.create_deployment(index).await;
         self.rig.journal.each("Deployments", range, create).await
@@ -130,6 +146,12 @@ impl<'a> Workloads<'a> {
         };
         let journal = &self.rig.journal;
         journal.count_to("Objects polled", goal, count).await
+    }
+
+    /// Of these, how many the backend has not been asked about since then.
+    pub fn unpolled(&self, range: Range<usize>, since: Instant) -> usize {
+        let polls = range.map(|index| self.rig.backend.times(&self.group.name(index)));
+        polls.filter(|polls| polls.last() < Some(&since)).count()
     }
 
     /// How often the backend has been asked about these.

@@ -1,6 +1,10 @@
 //! The installation's writes, as the API server counts them.
 
-use std::{collections::BTreeMap, ops::Sub};
+use std::{
+    collections::BTreeMap,
+    ops::Sub,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use shoal_testbed::Metrics;
@@ -8,6 +12,7 @@ use shoal_testbed::Metrics;
 use super::Rig;
 
 const COUNTER: &str = "apiserver_request_total{";
+const QUIET: Duration = Duration::from_secs(2);
 
 /// By resource, such as `scaledobjects/status`. Refused writes count too.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +23,22 @@ impl Rig {
         let request = http::Request::get("/metrics").body(Vec::new())?;
         let page = self.client.request_text(request).await;
         Writes::read(&page.context("cannot read the API server's metrics")?)
+    }
+
+    /// The writes on objects, once statuses and events have stopped trailing behind the scaling.
+    /// A product that writes at every poll is never quiet, hence the limit.
+    pub async fn writes_once_quiet(&self, limit: Duration) -> Result<Writes> {
+        let start = Instant::now();
+        let mut last = self.writes().await?.on_objects();
+        loop {
+            tokio::time::sleep(QUIET).await;
+            let now = self.writes().await?.on_objects();
+            if now == last || start.elapsed() > limit {
+                return Ok(now);
+            }
+            self.journal.progress("Waiting for the writes to end");
+            last = now;
+        }
     }
 }
 

@@ -11,6 +11,7 @@ mod hpa;
 mod job_fence;
 mod job_scene;
 mod jobs;
+mod load;
 mod migration;
 mod observability;
 mod pauses;

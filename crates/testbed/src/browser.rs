@@ -4,7 +4,9 @@ use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
 
-use crate::{Sandbox, tools, wait::PATIENCE};
+use crate::{Sandbox, wait::PATIENCE};
+
+pub const PROGRAM: &str = "chromium-headless-shell";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Scheme {
@@ -36,7 +38,7 @@ pub async fn screenshot(url: &str, scheme: Scheme, [width, height]: [u32; 2]) ->
 }
 
 fn chromium(sandbox: &Sandbox) -> Result<Command> {
-    let mut command = tools::from_debian("chromium-headless-shell")?;
+    let mut command = Command::new(PROGRAM);
     command
         .args([
             "--disable-gpu",

@@ -129,12 +129,25 @@ pub async fn output(command: impl Into<tokio::process::Command>) -> Result<Strin
     Ok(printed.into())
 }
 
-/// A command that runs a program which conda-forge lacks.
-pub fn from_debian(program: &str) -> Result<Command> {
-    let missing = || format!("{program} is not on PATH; on Debian, run .ci/install-debian-tools");
-    find_on_path(program)
-        .map(Command::new)
-        .with_context(missing)
+/// Whether a program that conda-forge lacks is there. If not, what needs it is [`skip`]ped.
+pub fn has_from_debian(program: &str) -> Result<bool> {
+    let found = find_on_path(program).is_some();
+    if !found {
+        skip(&format!(
+            "what needs {program}: on Debian, .ci/install-debian-tools installs it"
+        ))?;
+    }
+    Ok(found)
+}
+
+/// Says plainly that something is not tested, or fails if `SHOAL_NO_SKIPS` is set.
+pub(crate) fn skip(what: &str) -> Result<()> {
+    ensure!(
+        env::var_os("SHOAL_NO_SKIPS").is_none(),
+        "cannot test {what}"
+    );
+    say(&format!("SKIPPED {what}"));
+    Ok(())
 }
 
 /// `$SHOAL_CACHE_DIR`, else `$XDG_CACHE_HOME/shoal`, else `~/.cache/shoal`.

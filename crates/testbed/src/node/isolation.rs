@@ -8,13 +8,11 @@ use super::{ADDRESS, CNI_PLUGINS, TOOLS};
 use crate::{
     Sandbox,
     control_plane::SERVICE_RANGE,
-    tools::{find_on_path, say},
+    tools::{find_on_path, skip},
 };
 
 /// Set by [`isolated`] for the second run.
 const INSIDE: &str = "SHOAL_TESTBED_ISOLATED";
-/// If set, a machine that cannot run a node fails the test instead of skipping it.
-const REQUIRED: &str = "SHOAL_REQUIRE_NODE";
 
 const PROGRAMS: [&str; 6] = ["containerd", "ctr", "runc", "iptables", "conntrack", "ip"];
 const PACKAGES: &str = "containerd runc containernetworking-plugins iptables conntrack iproute2";
@@ -32,8 +30,7 @@ pub async fn isolated(dir: &Path) -> Result<Option<Isolated>> {
     // The test harness names each thread after its test.
     let test = thread::current().name().context("not a test")?.to_owned();
     if let Some(obstacle) = obstacle() {
-        ensure!(env::var_os(REQUIRED).is_none(), "a node {obstacle}");
-        say(&format!("SKIPPED {test}: a real node {obstacle}"));
+        skip(&format!("{test}: a real node {obstacle}"))?;
         return Ok(None);
     }
     // There is no network inside.

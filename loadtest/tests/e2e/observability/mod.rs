@@ -10,9 +10,10 @@ mod page;
 use anyhow::{Context, Result};
 use serde_json::json;
 use shoal_testbed::{
-    Cluster, CountingBackend, OtlpReceiver, Prometheus, Sandbox,
+    Cluster, CountingBackend, OtlpReceiver, Prometheus, Sandbox, browser,
     cluster::{Extras, Options},
     otlp::Transport,
+    tools,
     workload::{Namespace, prometheus_trigger},
 };
 
@@ -55,7 +56,10 @@ async fn a_running_shoal_can_be_watched_in_every_way() -> Result<()> {
     monitoring::check(&prometheus).await.context("Prometheus")?;
     drop(prometheus);
     cloud_events::check(&scene).await.context("CloudEvents")?;
-    page::check(&scene).await.context("the live page")
+    if tools::has_from_debian(browser::PROGRAM)? {
+        page::check(&scene).await.context("the live page")?;
+    }
+    Ok(())
 }
 
 impl Scene {

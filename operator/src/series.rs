@@ -12,7 +12,6 @@ use std::{
 
 use prometheus::{
     HistogramOpts, HistogramVec,
-    core::{Collector, Desc},
     proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType},
 };
 use serde::Deserialize;
@@ -27,6 +26,9 @@ use crate::{
     shard::Shard,
     triggers::{Source, Triggers},
 };
+
+/// Objects whose series are held at once. Before they are text, those take several KiB for each.
+const BATCH: usize = 200;
 
 struct Family {
     name: &'static str,
@@ -174,55 +176,37 @@ fn status_code(status: Option<u16>) -> String {
 }
 
 pub fn register(shard: Arc<Shard>, per_object: bool) {
-    let desc = Desc::new(
-        TRIGGERS.name.into(),
-        TRIGGERS.help.into(),
-        Vec::new(),
-        Default::default(),
-    );
-    shoal_service::metrics::register(desc.map(|desc| Series {
-        shard,
-        per_object,
-        desc,
-    }));
-}
-
-#[derive(Clone)]
-struct Series {
-    shard: Arc<Shard>,
-    per_object: bool,
-    desc: Desc,
-}
-
-impl Collector for Series {
-    fn desc(&self) -> Vec<&Desc> {
-        vec![&self.desc]
-    }
-
-    fn collect(&self) -> Vec<MetricFamily> {
-        let (objects, jobs) = (
-            self.shard.scaled_objects.all(),
-            self.shard.scaled_jobs.all(),
-        );
-        let mut page = Page::default();
-        let mut triggers = BTreeMap::new();
+    shoal_service::metrics::batched(move |sink| {
+        let (objects, jobs) = (shard.scaled_objects.all(), shard.scaled_jobs.all());
+        let (mut page, mut triggers) = (Page::default(), BTreeMap::new());
         page.census(&objects, "scaled_object", &mut triggers);
         page.census(&jobs, "scaled_job", &mut triggers);
         for (kind, count) in triggers {
             page.add(&TRIGGERS, &[&kind], count);
         }
-        if self.per_object {
-            objects.iter().for_each(|object| page.scaled_object(object));
-            jobs.iter().for_each(|job| page.scaled_job(job));
+        sink(page.take());
+        if !per_object {
+            return;
         }
-        page.0.into_values().collect()
-    }
+        for batch in objects.chunks(BATCH) {
+            batch.iter().for_each(|object| page.scaled_object(object));
+            sink(page.take());
+        }
+        for batch in jobs.chunks(BATCH) {
+            batch.iter().for_each(|job| page.scaled_job(job));
+            sink(page.take());
+        }
+    });
 }
 
 #[derive(Default)]
 struct Page(BTreeMap<&'static str, MetricFamily>);
 
 impl Page {
+    fn take(&mut self) -> Vec<MetricFamily> {
+        std::mem::take(&mut self.0).into_values().collect()
+    }
+
     fn census<T: Managed>(
         &mut self,
         objects: &[Arc<T>],

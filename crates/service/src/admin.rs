@@ -1,14 +1,16 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    body::Body,
     http::{StatusCode, header::CONTENT_TYPE},
     response::IntoResponse,
     routing::get,
 };
-use prometheus::{TEXT_FORMAT, TextEncoder};
+use futures::{StreamExt, stream};
+use prometheus::TEXT_FORMAT;
 use tokio_util::sync::CancellationToken;
 
 /// Long enough that an ordinary start logs no complaint.
@@ -46,9 +48,12 @@ pub(crate) async fn log_readiness(ready: impl Fn() -> Result<(), String>) {
 
 async fn metrics() -> impl IntoResponse {
     // A large fleet has many series, and polls must not wait while they are written out.
-    let render = || TextEncoder::new().encode_to_string(&prometheus::gather());
+    let render = || crate::metrics::render(crate::metrics::gather);
     match tokio::task::spawn_blocking(render).await {
-        Ok(Ok(text)) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
+        Ok(Ok(pieces)) => {
+            let body = Body::from_stream(stream::iter(pieces).map(Ok::<_, Infallible>));
+            Ok(([(CONTENT_TYPE, TEXT_FORMAT)], body))
+        }
         _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
     }
 }

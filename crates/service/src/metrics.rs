@@ -1,7 +1,9 @@
 //! The process's Prometheus registry, and the metrics that every process has.
 
+use std::{collections::BTreeMap, sync::OnceLock};
+
 use prometheus::{
-    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder,
     core::{Collector, Desc},
     proto::MetricFamily,
 };
@@ -86,6 +88,48 @@ where
     }
 }
 
+/// Takes one batch of metrics.
+pub type Sink<'a> = &'a mut dyn FnMut(Vec<MetricFamily>);
+
+type Batches = Box<dyn Fn(Sink) + Send + Sync>;
+static BATCHES: OnceLock<Batches> = OnceLock::new();
+
+/// Adds series that are too many to hold at once, as the registry would. At each scrape `produce`
+/// hands them over in batches, and a family may be in several.
+///
+/// # Panics
+/// If called twice.
+pub fn batched(produce: impl Fn(Sink) + Send + Sync + 'static) {
+    assert!(
+        BATCHES.set(Box::new(produce)).is_ok(),
+        "a process has one source of batches"
+    );
+}
+
+pub(crate) fn gather(sink: Sink) {
+    sink(prometheus::gather());
+    if let Some(produce) = BATCHES.get() {
+        produce(sink);
+    }
+}
+
+/// The text format, one family after another.
+pub(crate) fn render(gather: impl FnOnce(Sink)) -> prometheus::Result<Vec<String>> {
+    let (mut texts, mut outcome) = (BTreeMap::<_, Vec<String>>::new(), Ok(()));
+    gather(&mut |batch| {
+        for family in batch.chunks(1) {
+            let pieces = texts.entry(family[0].name().to_owned()).or_default();
+            match TextEncoder::new().encode_to_string(family) {
+                Ok(text) if pieces.is_empty() => pieces.push(text),
+                // HELP and TYPE may stand only once.
+                Ok(text) => pieces.extend(text.splitn(3, '\n').nth(2).map(String::from)),
+                Err(error) => outcome = Err(error),
+            }
+        }
+    });
+    outcome.map(|()| texts.into_values().flatten().collect())
+}
+
 pub(crate) fn register_process_metrics(runtime: tokio::runtime::Handle) {
     let version = env!("CARGO_PKG_VERSION");
     gauges("shoal_build_info", "The version of Shoal.", &["version"])
@@ -104,4 +148,25 @@ pub(crate) fn register_process_metrics(runtime: tokio::runtime::Handle) {
     sampled("shoal_tasks", "Asynchronous tasks alive.", move || {
         runtime.metrics().num_alive_tasks()
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_family_that_comes_in_batches_is_written_together_under_one_heading() {
+        let family = |name: &str, label| {
+            let gauges = IntGaugeVec::new(Opts::new(name, "Two\nlines."), &["of"]).unwrap();
+            gauges.with_label_values(&[label]).set(1);
+            gauges.collect()
+        };
+        let text = render(|sink| {
+            sink([family("a", "x"), family("b", "x")].concat());
+            sink(family("a", "y"));
+        });
+        let expected = "# HELP a Two\\nlines.\n# TYPE a gauge\na{of=\"x\"} 1\na{of=\"y\"} 1\n\
+                        # HELP b Two\\nlines.\n# TYPE b gauge\nb{of=\"x\"} 1\n";
+        assert_eq!(text.unwrap().concat(), expected);
+    }
 }

@@ -68,17 +68,26 @@ impl Exporter {
     }
 
     async fn export(&self) -> anyhow::Result<()> {
-        let families = tokio::task::spawn_blocking(prometheus::gather).await?;
+        // Gathering keeps pace with sending, so only a batch or two is held at a time.
+        let (sender, mut batches) = tokio::sync::mpsc::channel(1);
+        let gathering = tokio::task::spawn_blocking(move || {
+            crate::metrics::gather(&mut |batch| drop(sender.blocking_send(batch)));
+        });
         let span = Span {
             start: self.started,
             end: now(),
         };
-        for family in families {
-            for metric in instruments::convert(&family, span) {
+        while let Some(batch) = batches.recv().await {
+            for metric in batch
+                .iter()
+                .flat_map(|family| instruments::convert(family, span))
+                .collect::<Vec<_>>()
+            {
                 let request = self.request(metric).encode_to_vec();
                 self.transport.send(request).await?;
             }
         }
+        gathering.await?;
         Ok(())
     }
 

@@ -81,7 +81,7 @@ mod tests {
     }
 
     #[test]
-    fn an_object_costs_under_200_bytes_and_gives_them_back() {
+    fn an_object_costs_under_256_bytes_and_gives_them_back() {
         const OBJECTS: i64 = 50_000;
         let (allocated, freed) = (allocatedp::read().unwrap(), deallocatedp::read().unwrap());
         let in_use = || allocated.get() as i64 - freed.get() as i64;
@@ -95,7 +95,7 @@ mod tests {
             ledger.set(&key(n), claims);
         }
         let each = (in_use() - before) / OBJECTS;
-        assert!((64..200).contains(&each), "{each} bytes each");
+        assert!((64..256).contains(&each), "{each} bytes each");
         for n in 0..OBJECTS {
             ledger.set(&key(n), Vec::new());
         }

@@ -96,6 +96,40 @@ async fn objects_outlive_their_shards_with_cooldown_and_fallback_whole() -> Resu
 }
 
 #[tokio::test]
+async fn a_new_owner_puts_right_what_changed_while_there_was_none() -> Result<()> {
+    let operator = Extras::default().arg("--lease-duration=6s");
+    let cluster = Cluster::start(options(1, operator)).await?;
+    let scene = Scene::new(&cluster, "orphans").await?;
+    // Name; before: the trigger's value and replicas; meanwhile: the same; and replicas in the end.
+    let cases = [
+        ("gets-work", (0.0, 0), (10.0, 0), 1),
+        ("loses-work", (10.0, 1), (0.0, 1), 0),
+        ("is-woken", (0.0, 0), (0.0, 1), 0),
+        ("is-stopped", (10.0, 1), (10.0, 0), 1),
+    ];
+    for (name, (value, replicas), ..) in cases {
+        // No second poll comes to the rescue.
+        let spec = json!({"pollingInterval": 86_400});
+        scene.workload(name, replicas, value, spec).await?;
+        let active = if replicas > 0 { "True" } else { "False" };
+        scene.wait_for_condition(name, "Active", active).await?;
+    }
+
+    let owner = cluster.process("operator-0")?;
+    owner.signal(Signal::KILL)?;
+    owner.exited(PATIENCE).await?;
+    for (name, _, (value, replicas), _) in cases {
+        scene.backend.set(name, value);
+        scene.scale(name, replicas).await?;
+    }
+    cluster.add_shard().await?;
+    for (name, .., replicas) in cases {
+        scene.wait_for_replicas(name, replicas).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_scaler_that_the_ttl_evicts_is_closed_and_rebuilt_without_touching_the_cooldown()
 -> Result<()> {
     let operator = Extras::default()

@@ -50,6 +50,17 @@ pub struct Standing {
     pub paused: bool,
 }
 
+impl Activeness {
+    /// Of the Active condition.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Active | Self::Forced => "ScalerActive",
+            Self::CoolingDown => "ScalerCooldown",
+            Self::Idle => "ScalerNotActive",
+        }
+    }
+}
+
 impl Readiness {
     /// For an object of which something is failing.
     pub fn failing(triggers: &Triggers, active: bool, other: Option<String>) -> Self {
@@ -123,29 +134,21 @@ impl Standing {
             );
         }
         if let Some(activeness) = self.activeness {
-            let (status, reason, message) = match activeness {
-                Activeness::Active => (
-                    True,
-                    "ScalerActive",
-                    "Scaling is performed because triggers are active",
-                ),
+            let (status, message) = match activeness {
+                Activeness::Active => (True, "Scaling is performed because triggers are active"),
                 Activeness::Forced => (
                     True,
-                    "ScalerActive",
                     "Scaling is performed because activation is being forced by annotation",
                 ),
-                Activeness::CoolingDown => (
-                    False,
-                    "ScalerCooldown",
-                    "Scaler cooling down because triggers are not active",
-                ),
+                Activeness::CoolingDown => {
+                    (False, "Scaler cooling down because triggers are not active")
+                }
                 Activeness::Idle => (
                     False,
-                    "ScalerNotActive",
                     "Scaling is not performed because triggers are not active",
                 ),
             };
-            conditions.set(ConditionType::Active, status, reason, message);
+            conditions.set(ConditionType::Active, status, activeness.reason(), message);
         }
         if self.paused {
             conditions.set(

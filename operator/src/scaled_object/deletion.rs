@@ -2,7 +2,10 @@
 
 use shoal_api::{ScaledObjectSpec, ScaledObjectStatus, labels::FINALIZER};
 
-use super::{Turn, reconcile::restores};
+use super::{
+    Turn,
+    reconcile::{replicas_of, restores},
+};
 use crate::fleet::{Setback, Stage};
 
 /// A workload that cannot be restored must not keep its namespace from being deleted.
@@ -50,7 +53,8 @@ impl Turn<'_> {
             let status: ScaledObjectStatus = self.snapshot.status();
             self.remove_hpas(status.hpa_name.as_deref()).await?;
         }
-        let (target, replicas) = self.find_target(&spec).await?;
+        let target = self.find_target(&spec).await?;
+        let replicas = replicas_of(&target).await?;
         if replicas.count != original {
             let scaled = target
                 .scale(self.shard, self.record, &self.snapshot, &replicas, original)

@@ -10,6 +10,7 @@ mod hpa;
 mod metric;
 mod reconcile;
 mod report;
+mod takeover;
 
 use std::sync::Arc;
 
@@ -62,6 +63,9 @@ struct State {
     pushed_until: Option<Instant>,
     /// While a deactivation waits for readings that are no older than this.
     confirming: Option<Instant>,
+    /// What the last owner had settled on, until the first reconcile makes `trust` of it.
+    inherited_activity: Option<bool>,
+    trust: Option<takeover::Trust>,
 }
 
 /// One turn of one object.
@@ -102,6 +106,8 @@ impl Managed for Object {
             paused_at: status.paused_replica_count,
             pushed_until: None,
             confirming: None,
+            inherited_activity: takeover::settled_activity(&status),
+            trust: None,
         };
         Self {
             record,
@@ -169,11 +175,16 @@ impl Turn<'_> {
                 }
                 // With nothing new but a read begun, the decision waits for that read to ring.
                 let has_news = reconcile || !rings.is_empty() || matches!(polled, Ok(None));
-                if has_news && let Some(standing) = self.activate(&plan).await {
+                if has_news
+                    && !self.rests_on_trust(&plan)
+                    && let Some(standing) = self.activate(&plan).await
+                {
                     self.report(&standing).await;
                 }
                 let triggers = polled.map(|_| &*plan.triggers);
-                return self.state.progress.next_turn(began, Some(triggers));
+                let next = self.state.progress.next_turn(began, Some(triggers));
+                let check = self.state.trust.map(|trust| trust.until);
+                return next.into_iter().chain(check.filter(|at| *at > began)).min();
             }
         };
         if let Some(standing) = standing {

@@ -19,6 +19,20 @@ pub(super) fn restores(spec: &ScaledObjectSpec) -> bool {
         .is_some_and(|advanced| advanced.restore_to_original_replica_count == Some(true))
 }
 
+pub(super) async fn replicas_of(target: &Target) -> Result<Replicas, Setback> {
+    match target.replicas(Priority::Upkeep).await {
+        Ok(Some(replicas)) => Ok(replicas),
+        Ok(None) => Err(Setback::lacking(
+            "spec.scaleTargetRef",
+            format!("{target} doesn't exist"),
+        )),
+        Err(error) => Err(Setback::of(
+            format!("spec.scaleTargetRef: cannot read {target}"),
+            &error,
+        )),
+    }
+}
+
 impl Turn<'_> {
     pub(super) async fn reconcile(&mut self, edited: bool, previous: Option<Arc<Triggers>>) {
         if edited {
@@ -70,22 +84,16 @@ impl Turn<'_> {
             modifiers = Modifiers::from_spec(&spec)?.map(Box::new);
         }
 
-        let (target, replicas) = self.find_target(&spec).await?;
-        let original = *self.state.original_replicas.get_or_insert(replicas.count);
-        if restores(&spec) && status.original_replica_count.is_none() {
-            // Stored before anything scales, or a successor would take a scaled count for it.
-            let status = ScaledObjectStatus {
-                original_replica_count: Some(original),
-                ..status.clone()
-            };
-            let stored = record
-                .write_status(shard, &mut self.snapshot, Priority::Upkeep, &status)
-                .await;
-            stored
-                .map_err(|error| Setback::of("cannot store the original replica count", &error))?;
+        let target = self.find_target(&spec).await?;
+        self.state.trust = self
+            .trust(status.hpa_name.as_deref())
+            .filter(|_| !controls.paused);
+        if self.state.trust.is_none() {
+            let replicas = replicas_of(&target).await?;
+            self.remember_original(&spec, &status, &replicas).await?;
+            self.hold_at(controls.paused_replicas, &target, &replicas)
+                .await?;
         }
-        self.hold_at(controls.paused_replicas, &target, &replicas)
-            .await?;
         if controls.paused {
             return Ok(Stage::Paused);
         }
@@ -138,28 +146,34 @@ impl Turn<'_> {
     pub(super) async fn find_target(
         &mut self,
         spec: &ScaledObjectSpec,
-    ) -> Result<(Arc<Target>, Replicas), Setback> {
-        let target = match self.state.target.clone() {
-            Some(target) => target,
-            None => self
-                .shard
-                .targets
-                .find(&spec.scale_target_ref, &self.record.bell)
-                .await?
-                .into(),
-        };
-        self.state.target = Some(target.clone());
-        match target.replicas(Priority::Upkeep).await {
-            Ok(Some(replicas)) => Ok((target, replicas)),
-            Ok(None) => Err(Setback::lacking(
-                "spec.scaleTargetRef",
-                format!("{target} doesn't exist"),
-            )),
-            Err(error) => Err(Setback::of(
-                format!("spec.scaleTargetRef: cannot read {target}"),
-                &error,
-            )),
+    ) -> Result<Arc<Target>, Setback> {
+        if let Some(target) = &self.state.target {
+            return Ok(target.clone());
         }
+        let (targets, bell) = (&self.shard.targets, &self.record.bell);
+        let target = targets.find(&spec.scale_target_ref, bell).await?;
+        Ok(self.state.target.insert(target.into()).clone())
+    }
+
+    async fn remember_original(
+        &mut self,
+        spec: &ScaledObjectSpec,
+        status: &ScaledObjectStatus,
+        replicas: &Replicas,
+    ) -> Result<(), Setback> {
+        let original = *self.state.original_replicas.get_or_insert(replicas.count);
+        if !restores(spec) || status.original_replica_count.is_some() {
+            return Ok(());
+        }
+        // Stored before anything scales, or a successor would take a scaled count for it.
+        let status = ScaledObjectStatus {
+            original_replica_count: Some(original),
+            ..status.clone()
+        };
+        self.record
+            .write_status(self.shard, &mut self.snapshot, Priority::Upkeep, &status)
+            .await
+            .map_err(|error| Setback::of("cannot store the original replica count", &error))
     }
 
     /// Carries out `paused-replicas`.

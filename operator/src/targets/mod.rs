@@ -6,6 +6,7 @@ mod sightings;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use futures::StreamExt;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 use shoal_api::{ScaleTarget, ScaledObject};
 use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority, Unparsed, is_name};
 use shoal_scaling::Invalid;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::sightings::Replicas;
@@ -34,10 +36,14 @@ use crate::{
     shard::Shard,
 };
 
+/// Between two checks of workloads that are probably in order: half of the default rate limit.
+const CHECK_EVERY: Duration = Duration::from_millis(10);
+
 pub struct Targets {
     cluster: Cluster,
     discovery: Discovery,
     kinds: Mutex<HashMap<ApiResource, Weak<Kind>>>,
+    last_check: Mutex<Instant>,
 }
 
 /// A kind of workload, watched for as long as some target is of it.
@@ -53,8 +59,16 @@ impl Targets {
         Self {
             discovery: Discovery::new(cluster.clone()),
             kinds: Mutex::default(),
+            last_check: Mutex::new(Instant::now()),
             cluster,
         }
+    }
+
+    /// A time for reading a replica count that nothing waits for.
+    pub fn book_check(&self) -> Instant {
+        let mut last = self.last_check.lock();
+        *last = Instant::now().max(*last) + CHECK_EVERY;
+        *last
     }
 
     /// The workload that `reference` names, which need not exist. `bell` rings if it appears.

@@ -23,11 +23,11 @@ pub struct Shard {
     pub cloud_events: Arc<CloudEvents>,
     pub scalers: Arc<ScalerCache>,
 
-    pub scaled_objects: Fleet<scaled_object::Object>,
+    pub scaled_objects: Arc<Fleet<scaled_object::Object>>,
     pub hpas: Hpas,
     pub targets: Targets,
 
-    pub scaled_jobs: Fleet<scaled_job::Object>,
+    pub scaled_jobs: Arc<Fleet<scaled_job::Object>>,
     pub jobs: Jobs,
 }
 
@@ -45,10 +45,10 @@ impl Shard {
             cloud_events,
             scalers: ScalerCache::new(&args.triggers, settings, &args.credentials, &cluster)?
                 .into(),
-            scaled_objects: Fleet::default(),
+            scaled_objects: Arc::default(),
             hpas: Hpas::default(),
             targets: Targets::new(cluster.clone()),
-            scaled_jobs: Fleet::default(),
+            scaled_jobs: Arc::default(),
             jobs: Jobs::default(),
             cluster,
         })

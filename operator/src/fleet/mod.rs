@@ -10,11 +10,13 @@ mod status;
 
 use std::{collections::HashMap, sync::Arc};
 
+use futures::future::join;
 use parking_lot::{Mutex, RwLock};
 use shoal_cluster::{Key, Labeller, Sharded};
 use shoal_service::Agenda;
 use shoal_sharding::SlotSet;
 use tokio::{sync::oneshot, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     doorbell::{Doorbell, Reason},
@@ -66,12 +68,13 @@ impl<T: Managed> Default for Fleet<T> {
 }
 
 impl<T: Managed> Fleet<T> {
-    pub async fn run(&self, shard: &Arc<Shard>) {
-        tokio::join!(
-            self.take_in(shard),
-            self.give_turns(shard),
-            self.labeller.run(&shard.cluster)
-        );
+    pub async fn run(self: &Arc<Self>, shard: &Arc<Shard>) {
+        // A task of its own, so that a poll wakes none of the watches.
+        let turns = AbortOnDropHandle::new(tokio::spawn(self.clone().give_turns(shard.clone())));
+        tokio::select! {
+            ended = turns => panic!("the scheduler has ended: {ended:?}"),
+            _ = join(self.take_in(shard), self.labeller.run(&shard.cluster)) => {}
+        }
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<T>> {

@@ -6,7 +6,10 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use tokio::{task::JoinSet, time::Instant};
+use tokio::{
+    task::{JoinSet, coop::consume_budget},
+    time::Instant,
+};
 
 use super::{Fleet, Managed, Reason};
 use crate::shard::Shard;
@@ -14,7 +17,7 @@ use crate::shard::Shard;
 const AFTER_PANIC: Duration = Duration::from_secs(30);
 
 impl<T: Managed> Fleet<T> {
-    pub(super) async fn give_turns(&self, shard: &Arc<Shard>) {
+    pub(super) async fn give_turns(self: Arc<Self>, shard: Arc<Shard>) {
         let mut turns = JoinSet::new();
         loop {
             let key = tokio::select! {
@@ -39,6 +42,8 @@ impl<T: Managed> Fleet<T> {
                 }
                 agenda.done(key);
             });
+            // When thousands are due at once, each would otherwise be a task before any had run.
+            consume_budget().await;
         }
     }
 }

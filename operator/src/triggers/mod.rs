@@ -30,6 +30,11 @@ use crate::{fleet::Reason, metrics::METRICS};
 /// A value this young answers the HPA, unless the polling interval is shorter still.
 const FRESH: Duration = Duration::from_secs(5);
 
+/// Polls start on beats, so that several share the cost of waking the process. An interval has at
+/// least this many, at most this far apart.
+const BEATS: u32 = 120;
+const LONGEST_BEAT: Duration = Duration::from_millis(250);
+
 pub struct Triggers {
     pub sources: Box<[Arc<Source>]>,
     /// cpu and memory, each with its position in the spec.
@@ -188,13 +193,16 @@ impl Triggers {
     }
 }
 
-/// Each object polls at its own point of the interval, so that a fleet's polls are spread evenly
+/// Each object polls on its own beat of the interval, so that a fleet's polls are spread evenly
 /// however its objects arrived.
 fn next_on_grid(now: Instant, interval: Duration, digest: u64) -> Instant {
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
     let clock = now.saturating_duration_since(*ORIGIN).as_micros();
+    let beat = (interval / BEATS).min(LONGEST_BEAT).as_micros().max(1);
+    let period = interval.as_micros().max(1);
     // The low bits choose the slot, and so are alike within a shard.
-    let elapsed = (clock + u128::from(digest >> 16)) % interval.as_micros().max(1);
+    let offset = u128::from(digest >> 16) % period / beat * beat;
+    let elapsed = (clock + offset) % period;
     now + interval - Duration::from_micros(elapsed as u64)
 }
 
@@ -207,15 +215,18 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn objects_that_arrive_together_spread_their_polls_and_then_keep_the_interval() {
         let (interval, mut per_second) = (Duration::from_secs(30), [0; 30]);
+        let mut beats = std::collections::BTreeSet::new();
         next_on_grid(Instant::now(), interval, 0);
         let now = Instant::now() + interval;
         for index in 0..9000 {
             let digest = Key::new("shop", &format!("worker-{index}")).digest();
             let next = next_on_grid(now, interval, digest);
             per_second[((next - now).as_secs() % 30) as usize] += 1;
+            beats.insert(next);
             let late = next + Duration::from_millis(700);
             assert_eq!(next_on_grid(late, interval, digest), next + interval);
         }
+        assert_eq!(beats.len(), 120);
         assert!(
             per_second.iter().all(|polls| (240..360).contains(polls)),
             "{per_second:?}"

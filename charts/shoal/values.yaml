@@ -208,6 +208,12 @@ opentelemetry:
   collector: {uri: ""}
   operator: {enabled: false}
 
+# Heap profiles at /debug/pprof/heap, on the pod's loopback.
+profiling:
+  operator: {enabled: false, port: 8082}
+  metricsServer: {enabled: false, port: 8083}
+  coordinator: {enabled: false, port: 8084}
+
 # Limits what may reach Shoal's pods.
 networkPolicy:
   enabled: false

@@ -20,6 +20,7 @@ keeps, spells a component differently from setting to setting.
 {{- $_ := set $c "volumes" (get $v.volumes $key.volumes) }}
 {{- $_ := set $c "strategy" (get $v.upgradeStrategy $key.strategy) }}
 {{- $_ := set $c "spread" (get $v.topologySpreadConstraints $key.main) }}
+{{- $_ := set $c "profiling" (get $v.profiling $key.main) }}
 {{ $name }}: {{ merge $c (include (printf "shoal.%s" $name) $ | fromYaml) | toJson }}
 {{- end }}
 {{- end }}
@@ -116,6 +117,11 @@ SHOAL_CA_DIR: {{ join "," . | quote }}
 {{- if $v.opentelemetry.operator.enabled }}
 SHOAL_ENABLE_OPENTELEMETRY_METRICS: "true"
 OTEL_EXPORTER_OTLP_ENDPOINT: {{ quote $v.opentelemetry.collector.uri }}
+{{- end }}
+{{- if $c.profiling.enabled }}
+SHOAL_PROFILING_PORT: {{ int $c.profiling.port | quote }}
+_RJEM_MALLOC_CONF: prof:true
+TMPDIR: /profiles
 {{- end }}
 {{- with $v.proxy.httpProxy }}
 HTTP_PROXY: {{ quote . }}

@@ -69,6 +69,10 @@ spec:
       {{- $volumes = append $volumes (dict "name" "custom-ca" "configMap" (dict "name" .)) }}
       {{- $mounts = append $mounts (dict "name" "custom-ca" "mountPath" "/custom/ca" "readOnly" true) }}
       {{- end }}
+      {{- if $c.profiling.enabled }}
+      {{- $volumes = append $volumes (dict "name" "profiles" "emptyDir" dict) }}
+      {{- $mounts = append $mounts (dict "name" "profiles" "mountPath" "/profiles") }}
+      {{- end }}
       {{- if ($c.resources.limits).memory }}
       {{- $limit := dict "path" "memory" "resourceFieldRef" (dict "containerName" $name "resource" "limits.memory" "divisor" "1") }}
       {{- $volumes = append $volumes (dict "name" "limits" "downwardAPI" (dict "items" (list $limit))) }}

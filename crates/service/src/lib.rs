@@ -9,6 +9,7 @@ pub mod memory;
 pub mod metrics;
 mod otlp;
 mod process;
+mod profile;
 mod roots;
 mod server;
 pub mod tls;

@@ -3,11 +3,28 @@
 use std::{fs, path::PathBuf, sync::OnceLock};
 
 use prometheus::{IntGaugeVec, Opts, core::Collector, process_collector::ProcessCollector};
-use tikv_jemalloc_ctl::{epoch, stats};
+use tikv_jemalloc_ctl::{Access, AsName, background_thread, epoch, max_background_threads, stats};
 
 use crate::metrics::{collected, sampled};
 
 static LIMIT_FILE: OnceLock<PathBuf> = OnceLock::new();
+
+/// How long freed pages are kept for use again.
+const KEEP_FREED_MILLIS: isize = 1000;
+
+/// By itself jemalloc returns freed pages only while it is being used, so that a quiet process
+/// would keep those of its last burst.
+pub(crate) fn return_promptly() {
+    // The first arena exists already. The other setting is for those that threads will make.
+    let outcome = ["arena.0.dirty_decay_ms\0", "arenas.dirty_decay_ms\0"]
+        .into_iter()
+        .try_for_each(|setting| setting.name().write(KEEP_FREED_MILLIS))
+        .and_then(|()| max_background_threads::write(1))
+        .and_then(|()| background_thread::write(true));
+    if let Err(error) = outcome {
+        tracing::warn!(%error, "freed memory will go back to the system only slowly");
+    }
+}
 
 /// Bytes of heap in use.
 pub fn allocated() -> usize {

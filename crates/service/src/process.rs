@@ -1,19 +1,19 @@
 //! The life of a process: start, signals, and exit.
 
-use std::{
-    net::SocketAddr, num::NonZero, path::PathBuf, process::ExitCode, sync::Arc, thread,
-    time::Duration,
-};
+use std::{io, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use clap::builder::BoolishValueParser;
-use tokio::signal::unix::{SignalKind, signal};
+use clap::{builder::BoolishValueParser, value_parser};
+use tokio::{
+    runtime::{Builder, Runtime},
+    signal::unix::{SignalKind, signal},
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{Server, admin, flag, logging::LogArgs, memory, metrics, otlp::Exporter};
+use crate::{Server, admin, flag, logging::LogArgs, memory, metrics, otlp::Exporter, profile};
 
-/// Each thread costs memory, and a container sees all of its node's cores.
-const MAX_THREADS: usize = 4;
+/// For name lookups, large replies and scrapes. Each thread costs memory.
+const MAX_BLOCKING_THREADS: usize = 64;
 
 /// Within the 30 s that Kubernetes allows a pod by default.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(25);
@@ -37,6 +37,14 @@ pub struct ProcessArgs {
         default_value = "/sys/fs/cgroup/memory.max"
     )]
     memory_limit_file: PathBuf,
+
+    /// Threads that do the work. With one, none has to wake another, which costs more than a poll
+    #[arg(long, env = "SHOAL_THREADS", default_value_t = 1, value_parser = value_parser!(u8).range(1..=64))]
+    threads: u8,
+
+    /// Serve /debug/pprof/heap on this port of 127.0.0.1. Needs _RJEM_MALLOC_CONF=prof:true
+    #[arg(long, env = "SHOAL_PROFILING_PORT")]
+    profiling_port: Option<u16>,
 
     #[command(flatten)]
     log: LogArgs,
@@ -69,11 +77,8 @@ impl Process {
 /// Runs `main`, which should return soon after [`Process::stopping`] is cancelled.
 pub fn run(args: &ProcessArgs, main: impl AsyncFnOnce(Process) -> anyhow::Result<()>) -> ExitCode {
     args.log.install();
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let outcome = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(cores.min(MAX_THREADS))
-        .enable_all()
-        .build()
+    memory::return_promptly();
+    let outcome = runtime(args.threads)
         .context("cannot start the runtime")
         .and_then(|runtime| {
             let outcome = runtime.block_on(until_stopped(args, main));
@@ -93,6 +98,18 @@ pub fn run(args: &ProcessArgs, main: impl AsyncFnOnce(Process) -> anyhow::Result
     }
 }
 
+fn runtime(threads: u8) -> io::Result<Runtime> {
+    let mut builder = match threads {
+        1 => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    builder
+        .worker_threads(threads.into())
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .enable_all()
+        .build()
+}
+
 async fn until_stopped(
     args: &ProcessArgs,
     main: impl AsyncFnOnce(Process) -> anyhow::Result<()>,
@@ -103,6 +120,10 @@ async fn until_stopped(
     memory::register(args.memory_limit_file.clone());
     let exporter = (args.enable_opentelemetry_metrics.then(Exporter::from_env)).transpose()?;
     let _exporting = exporter.map(|exporter| AbortOnDropHandle::new(tokio::spawn(exporter.run())));
+    let _profiling = match args.profiling_port {
+        Some(port) => Some(profile::serve(port).await?),
+        None => None,
+    };
     let stopping = CancellationToken::new();
     let process = Process {
         stopping: stopping.clone(),

@@ -1,6 +1,9 @@
 //! What an administrator decides for all tenants.
 
+use std::io::Read;
+
 use anyhow::Result;
+use flate2::read::GzDecoder;
 use serde_json::json;
 use shoal_testbed::{Authority, Cluster, ExternalScaler, Sandbox, cluster::Extras};
 
@@ -56,5 +59,28 @@ async fn namespaces_authorities_and_secrets_are_those_that_were_allowed() -> Res
         (ignored.requests()?, ignored.backend.count("web")),
         (vec![], 0)
     );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_shard_with_several_threads_scales_and_gives_a_heap_profile() -> Result<()> {
+    let ports = Sandbox::temporary()?;
+    let address = ports.free_address()?;
+    let operator = Extras::default()
+        .arg("--threads=2")
+        .arg(format!("--profiling-port={}", address.port()))
+        .env("_RJEM_MALLOC_CONF", "prof:true,lg_prof_sample:14");
+    let cluster = Cluster::start(options(1, operator)).await?;
+    let scene = Scene::new(&cluster, "profiled").await?;
+    scene.workload("web", 0, 20.0, json!({})).await?;
+    scene.wait_for_replicas("web", 2).await?;
+
+    let client = reqwest::Client::builder().no_proxy().build()?;
+    let request = client.get(format!("http://{address}/debug/pprof/heap"));
+    let reply = request.send().await?.error_for_status()?.bytes().await?;
+    let mut profile = Vec::new();
+    GzDecoder::new(&*reply).read_to_end(&mut profile)?;
+    let names = String::from_utf8_lossy(&profile);
+    assert!(names.contains("inuse_space") && names.contains("shoal_operator::"));
     Ok(())
 }

@@ -103,6 +103,7 @@ async fn options_reach_the_pods() {
         ("operator", "HTTPS_PROXY", "http://proxy.invalid:3128"),
         ("operator", "SHOAL_LOG_LEVEL", "debug"),
         ("adapter", "SHOAL_LOG_LEVEL", "warn"),
+        ("adapter", "SHOAL_PROFILING_PORT", "8083"),
     ] {
         assert_eq!(objects.variable(component, name), [value], "{name}");
     }

@@ -24,6 +24,7 @@ podIdentity:
   gcp: {enabled: true, gcpIAMServiceAccount: shoal@project.invalid}
 proxy: {httpsProxy: "http://proxy.invalid:3128"}
 opentelemetry: {collector: {uri: "http://collector.invalid:4318"}, operator: {enabled: true}}
+profiling: {metricsServer: {enabled: true}}
 networkPolicy:
   enabled: true
   metricsFrom: [{namespaceSelector: {matchLabels: {name: monitoring}}}]

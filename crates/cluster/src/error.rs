@@ -49,6 +49,11 @@ impl Error {
         matches!(self.code(), Some(400 | 403..=405 | 413 | 422))
     }
 
+    /// Whether the API server may have carried the write out all the same.
+    pub fn may_have_taken_effect(&self) -> bool {
+        matches!(self, Self::Transport(_) | Self::Timeout) || self.code() >= Some(500)
+    }
+
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Refused(status) if status.code == 429 => {

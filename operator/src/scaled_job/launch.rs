@@ -148,6 +148,9 @@ impl Turn<'_> {
                 Err(Error::Refused(status)) if status.is_already_exists() => false,
                 Err(error) => {
                     has_failed.store(true, SeqCst);
+                    if error.may_have_taken_effect() {
+                        ledger.lock().doubt(number);
+                    }
                     return Err(error);
                 }
             };

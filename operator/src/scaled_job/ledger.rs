@@ -22,10 +22,18 @@ pub struct Ledger {
     prefix: String,
     /// Numbers below this are reserved.
     reserved: i64,
-    /// Reserved numbers that the watch has not shown, each with the time at which it was created.
-    unseen: BTreeMap<i64, Option<Instant>>,
+    /// Reserved numbers that the watch has not shown.
+    unseen: BTreeMap<i64, Fate>,
     /// Jobs that turned up under numbers that were done with, each with its uid.
     strays: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy)]
+enum Fate {
+    Reserved,
+    /// A request to create it had no clear answer.
+    InDoubt,
+    Created(Instant),
 }
 
 impl Ledger {
@@ -56,7 +64,7 @@ impl Ledger {
             .max(stored.confirmed)
             .max(stored.reserved.saturating_sub(MAX_BATCH.into()));
         self.unseen
-            .extend((first..stored.reserved).map(|number| (number, None)));
+            .extend((first..stored.reserved).map(|number| (number, Fate::Reserved)));
         self.reserved = self.reserved.max(stored.reserved);
     }
 
@@ -113,7 +121,7 @@ impl Ledger {
     pub fn uncreated(&self) -> impl Iterator<Item = i64> {
         self.unseen
             .iter()
-            .filter(|(_, created)| created.is_none())
+            .filter(|(_, fate)| !matches!(fate, Fate::Created(_)))
             .map(|(number, _)| *number)
     }
 
@@ -121,15 +129,20 @@ impl Ledger {
     pub fn created(&mut self, number: i64) {
         self.unseen
             .entry(number)
-            .and_modify(|created| *created = Some(Instant::now()));
+            .and_modify(|fate| *fate = Fate::Created(Instant::now()));
+    }
+
+    /// Notes that the Job may exist, or yet come to.
+    pub fn doubt(&mut self, number: i64) {
+        self.unseen
+            .entry(number)
+            .and_modify(|fate| *fate = Fate::InDoubt);
     }
 
     pub fn overdue(&self) -> Vec<i64> {
-        let is_overdue =
-            |created: &Option<Instant>| created.is_some_and(|at| at.elapsed() > OVERDUE);
         self.unseen
             .iter()
-            .filter(|(_, created)| is_overdue(created))
+            .filter(|(_, fate)| matches!(fate, Fate::Created(at) if at.elapsed() > OVERDUE))
             .map(|(number, _)| *number)
             .collect()
     }
@@ -138,9 +151,15 @@ impl Ledger {
         self.unseen.remove(&number);
     }
 
-    /// Gives up the numbers that have not been created.
+    /// Gives up creating. A number in doubt counts as a Job until it is seen or asked after, or
+    /// another would be started in its place.
     pub fn abandon(&mut self) {
-        self.unseen.retain(|_, created| created.is_some());
+        self.unseen.retain(|_, fate| {
+            if let Fate::InDoubt = fate {
+                *fate = Fate::Created(Instant::now());
+            }
+            matches!(fate, Fate::Created(_))
+        });
     }
 }
 
@@ -190,6 +209,19 @@ mod tests {
             [false; 3]
         );
         assert!(notice(3, false));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_job_whose_answer_was_lost_still_counts_when_the_rest_are_given_up() {
+        let mut ledger = Ledger::new("mail", "6f1c", sequence(0, 3));
+        ledger.doubt(0);
+        ledger.doubt(1);
+        assert_eq!(ledger.uncreated().collect::<Vec<_>>(), [0, 1, 2]);
+        ledger.abandon();
+        assert_eq!((ledger.uncreated().count(), ledger.on_their_way()), (0, 2));
+        assert!(!ledger.notice(&ledger.name(0), "uid", false));
+        tokio::time::advance(OVERDUE * 2).await;
+        assert_eq!(ledger.overdue(), [1]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What `fleet`, `soak` and `faults` share: an installation to load, and a run's beginning and end.
 
 mod args;
+mod client;
 mod group;
 mod kind;
 mod mirror;
@@ -159,7 +160,7 @@ impl Rig {
             .context("cannot find KEDA's kinds in the cluster")?;
         Ok(Self {
             journal,
-            client,
+            client: client::resending(client),
             local,
             backend,
             home: args.namespace.clone(),

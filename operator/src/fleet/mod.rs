@@ -2,6 +2,7 @@
 
 mod doorbell;
 mod intake;
+mod packed;
 mod record;
 mod retry;
 mod scheduler;

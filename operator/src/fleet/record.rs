@@ -14,51 +14,45 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{Patch, PatchParams, PostParams};
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 use shoal_api::labels::{self, FINALIZER};
 use shoal_cluster::{
     Error, Key, ParseError, Priority, Sharded, Unparsed,
     events::{Notice, Severity, Subject},
-    parse,
 };
 
-use super::{Doorbell, Reason};
+use super::{Doorbell, Reason, packed::Packed};
 use crate::{fence::Claim, shard::Shard};
 
 const API_VERSION: &str = "keda.sh/v1alpha1";
 
 const MAX_LABEL_VALUE: usize = 63;
 
-type Pairs = Box<[(Box<str>, Box<str>)]>;
-
-/// What the object's author wrote. The spec stays JSON, which is far smaller than its parsed form
-/// and is needed only when something changes.
+/// What the object's author wrote.
 pub struct Manifest {
     pub generation: i64,
     pub created: Timestamp,
-    labels: Pairs,
-    annotations: Pairs,
-    spec: Option<Box<RawValue>>,
+    labels: Packed,
+    annotations: Packed,
+    spec: Packed,
 }
 
 impl Manifest {
     pub fn spec<S: DeserializeOwned>(&self) -> Result<S, ParseError> {
-        parse("spec", self.spec.as_deref())
+        self.spec.parse("spec")
     }
 
     pub fn annotations(&self) -> BTreeMap<String, String> {
-        unpack(&self.annotations)
+        self.annotations.parse("annotations").unwrap_or_default()
     }
 
     /// The labels of something called `name` that the object `owner` makes. It passes on all of
     /// its own but those listed in the annotation `excluded`.
     pub fn labels_for(&self, name: &str, owner: &Key, excluded: &str) -> BTreeMap<String, String> {
-        let mut inherited = unpack(&self.labels);
-        let lists = self
-            .annotations
-            .iter()
-            .filter(|(name, _)| &**name == excluded);
-        for label in lists.flat_map(|(_, list)| list.split(',')) {
+        let mut inherited: BTreeMap<String, String> =
+            self.labels.parse("labels").unwrap_or_default();
+        let excluded = self.annotations().remove(excluded);
+        for label in excluded.iter().flat_map(|list| list.split(',')) {
             inherited.remove(label.trim());
         }
         let name = name[..name.floor_char_boundary(MAX_LABEL_VALUE)].trim_end_matches(['-', '.']);
@@ -83,28 +77,14 @@ impl Manifest {
     }
 }
 
-fn pack(map: Option<BTreeMap<String, String>>) -> Pairs {
-    map.into_iter()
-        .flatten()
-        .map(|(k, v)| (k.into(), v.into()))
-        .collect()
-}
-
-fn unpack(pairs: &Pairs) -> BTreeMap<String, String> {
-    pairs
-        .iter()
-        .map(|(k, v)| (k.to_string(), v.to_string()))
-        .collect()
-}
-
 /// The object at one resourceVersion.
 pub struct Snapshot {
     /// The same `Arc` for as long as it says the same.
     pub manifest: Arc<Manifest>,
     pub version: Box<str>,
     pub terminating: bool,
-    finalizers: Vec<String>,
-    status: Option<Box<RawValue>>,
+    finalizers: Box<[String]>,
+    status: Packed,
 }
 
 impl Snapshot {
@@ -116,24 +96,24 @@ impl Snapshot {
                 created: metadata
                     .creation_timestamp
                     .map_or_else(Timestamp::now, |time| time.0),
-                labels: pack(metadata.labels),
-                annotations: pack(metadata.annotations),
-                spec: object.spec,
+                labels: Packed::of(metadata.labels),
+                annotations: Packed::of(metadata.annotations),
+                spec: Packed::of(object.spec),
             }),
             version: metadata.resource_version.unwrap_or_default().into(),
             terminating: metadata.deletion_timestamp.is_some(),
-            finalizers: metadata.finalizers.unwrap_or_default(),
-            status: object.status,
+            finalizers: metadata.finalizers.unwrap_or_default().into(),
+            status: Packed::of(object.status),
         }
     }
 
     /// A status that cannot be read counts as empty, and so is replaced.
     pub fn status<S: DeserializeOwned + Default>(&self) -> S {
-        parse("status", self.status.as_deref()).unwrap_or_default()
+        self.status.parse("status").unwrap_or_default()
     }
 
     pub fn is_new(&self) -> bool {
-        self.status.is_none()
+        self.status.is_absent()
     }
 
     pub fn has_finalizer(&self, name: &str) -> bool {

@@ -1,9 +1,10 @@
 //! The tool plays the HPA: it asks for each active object's metric twice in a polling interval.
+//! Then it asks for all at once, since a process that never sleeps spends less on each request.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, time::Duration};
 
 use anyhow::Result;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Fleet;
 use crate::{
@@ -16,11 +17,29 @@ const MICROSECONDS_PER_REQUEST: f64 = 350.0;
 impl Fleet<'_> {
     /// `cpu_per_poll` is taken off for each poll that goes on meanwhile, if it is known.
     pub(super) async fn requests(&self, cpu_per_poll: Option<f64>) -> Result<()> {
-        let (journal, workloads) = (&self.rig.journal, &self.workloads);
+        let journal = &self.rig.journal;
         journal.section(format!("Metric requests at {} objects", self.size));
+        let (sweeps, period) = (2 * self.rounds as usize, self.interval / 2);
+        let bar = self.bar(MICROSECONDS_PER_REQUEST);
+        self.sweep(sweeps, period, cpu_per_poll, bar).await?;
+
+        // So that the last answers are no fresher than they would be for the HPA.
+        sleep(period).await;
+        journal.section(format!("All requests at once, at {} objects", self.size));
+        self.sweep(1, Duration::ZERO, cpu_per_poll, None).await
+    }
+
+    /// Asks for every active object's metric once in each `period`.
+    async fn sweep(
+        &self,
+        sweeps: usize,
+        period: Duration,
+        cpu_per_poll: Option<f64>,
+        bar: Option<f64>,
+    ) -> Result<()> {
+        let (journal, workloads) = (&self.rig.journal, &self.workloads);
         let active = self.size.div_ceil(2);
-        let total = active * 2 * self.rounds as usize;
-        let spacing = (self.interval * self.rounds).div_f64(total as f64);
+        let (total, spacing) = (active * sweeps, period.div_f64(active as f64));
         let (latencies, failures) = (RefCell::new(Vec::new()), RefCell::new(Vec::new()));
 
         let (cpu, reads) = (self.cpu().await?, workloads.reads(0..self.size));
@@ -61,7 +80,7 @@ impl Fleet<'_> {
             };
             journal.record(
                 Figure::new("CPU per HPA metric request", each * 1e6, Unit::Microseconds)
-                    .at_most(self.bar(MICROSECONDS_PER_REQUEST))
+                    .at_most(bar)
                     .note(note),
             );
         }

@@ -105,7 +105,7 @@ async fn a_small_fleet_gives_every_figure() -> Result<()> {
         ("CPU per poll", 2),
         ("Poll lag, 99th percentile", 2),
         ("Polls begun within 1 s", 2),
-        ("CPU per HPA metric request", 1),
+        ("CPU per HPA metric request", 2),
         ("A bare client's time", 1),
         ("All awake", 1),
     ] {
@@ -113,7 +113,7 @@ async fn a_small_fleet_gives_every_figure() -> Result<()> {
     }
     let writes = run.values("API writes to take on one object");
     assert!(matches!(writes[..], [3.0..7.0, 3.0..7.0]), "{writes:?}");
-    assert_eq!(run.values("Failed or wrong answers"), [0.0]);
+    assert_eq!(run.values("Failed or wrong answers"), [0.0, 0.0]);
     assert_eq!(run.values("Leases lost"), [0.0]);
     assert_eq!(run.page.matches("<polyline").count(), 4);
     assert!(!run.page.contains("<script") && !run.page.contains("src="));

@@ -77,10 +77,14 @@ impl Hpas {
             match change {
                 Change::Applied(hpa) => {
                     let key = Key::of(&hpa.metadata);
-                    let Some(new) = Seen::of(hpa) else {
+                    let Some(mut new) = Seen::of(hpa) else {
                         forget(&key);
                         continue;
                     };
+                    if let Some(object) = shard.scaled_objects.get(&new.owner) {
+                        // The same key, without a copy of its own.
+                        new.owner = object.record.key().clone();
+                    }
                     let (owner, fingerprint, health) =
                         (new.owner.clone(), new.fingerprint, new.health.clone());
                     let old = self.0.lock().insert(key, new);

@@ -85,7 +85,8 @@ service:
   portHttpsTarget: 6443
   annotations: {}
 
-# No CPU limit, since a throttled shard polls late.
+# The requests cover 10,000 objects on each shard, by the figures in docs/performance.md. The limits
+# leave room for taking over other shards' objects. No CPU limit, since a throttled shard polls late.
 resources:
   operator:
     requests: {cpu: 100m, memory: 128Mi}

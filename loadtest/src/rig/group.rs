@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures::TryFutureExt;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, ResourceExt,
@@ -183,9 +184,11 @@ impl Rig {
                 Pod,
                 Secret,
             ] {
-                Api::<DynamicObject>::namespaced_with(self.client.clone(), &name, &kind.resource())
-                    .delete_collection(&at_once, &all)
-                    .await?;
+                let (client, resource) = (self.client.clone(), kind.resource());
+                let api = Api::<DynamicObject>::namespaced_with(client, &name, &resource);
+                let empty = || api.delete_collection(&at_once, &all);
+                // A busy API server breaks off after a minute, with part of the work done.
+                empty().or_else(|_| empty()).or_else(|_| empty()).await?;
             }
             Ok(())
         };

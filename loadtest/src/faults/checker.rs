@@ -1,7 +1,7 @@
 //! The load that the faults strike, and what must hold of it throughout.
 //!
-//! Of every ten objects, four are always active, four always sleep, and two swing: at each fault
-//! one wakes and the other goes to sleep. So every change that a workload may make is known.
+//! In every so many objects, two swing: at each fault one wakes and the other goes to sleep. Of the
+//! rest, half are always active and half always sleep. So every change that may happen is known.
 
 use std::{
     cell::{Cell, RefCell},
@@ -19,6 +19,7 @@ use shoal_api::labels::SCALED_JOB_NAME;
 use shoal_testbed::workload::prometheus_trigger;
 use tokio::time::{sleep, timeout};
 
+use super::Args;
 use crate::{
     report::Figure,
     rig::{Kind, Mirror, PROMETHEUS_METRIC, Replicas, Rig, Workloads},
@@ -41,6 +42,7 @@ pub struct Checker<'a> {
     /// The ScaledJobs. Their Jobs never end, so each must have started exactly its queue's length.
     pub queues: Workloads<'a>,
     pub scaled_jobs: usize,
+    swing_every: usize,
     swings: Cell<usize>,
     /// Each workload as it was when the last fault was over.
     baseline: RefCell<HashMap<String, Replicas>>,
@@ -59,7 +61,8 @@ struct Probes {
 }
 
 impl<'a> Checker<'a> {
-    pub async fn populate(rig: &'a Rig, size: usize, interval: u32) -> Result<Self> {
+    pub async fn populate(rig: &'a Rig, args: &Args) -> Result<Self> {
+        let (size, interval) = (args.objects as usize, args.interval);
         let scaled_jobs = (size / 100).max(4);
         let queues = Workloads::new(rig, "queue", scaled_jobs, interval).await?;
         let jobs = Arc::<Mutex<HashMap<_, HashSet<_>>>>::default();
@@ -73,6 +76,7 @@ impl<'a> Checker<'a> {
                     .extend(job.uid());
             }),
             workloads: Workloads::new(rig, "app", size, interval).await?,
+            swing_every: args.swing_every as usize,
             swings: Cell::new(0),
             baseline: RefCell::default(),
             probes: RefCell::default(),
@@ -111,12 +115,12 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn is_swinging(index: usize) -> bool {
-        index % 10 < 2
+    pub fn is_swinging(&self, index: usize) -> bool {
+        index % self.swing_every < 2
     }
 
     fn is_active(&self, index: usize) -> bool {
-        let turns = if Self::is_swinging(index) {
+        let turns = if self.is_swinging(index) {
             self.swings.get()
         } else {
             0
@@ -141,7 +145,7 @@ impl<'a> Checker<'a> {
             let answer = self.ask(index).await;
             // A swinging object's last value may be cached for a while.
             let is_its_own =
-                |value| Self::is_swinging(index) && [0.0, Workloads::value(index)].contains(&value);
+                |value| self.is_swinging(index) && [0.0, Workloads::value(index)].contains(&value);
             let mut probes = self.probes.borrow_mut();
             match answer {
                 None => probes.failed += 1,

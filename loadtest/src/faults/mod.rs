@@ -48,6 +48,10 @@ pub struct Args {
     #[arg(long, default_value_t = 2000, value_parser = value_parser!(u32).range(20..=250_000))]
     objects: u32,
 
+    /// With each fault, one object in this many gets work and another loses it
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(4..))]
+    swing_every: u32,
+
     /// The polling interval, in seconds
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=120))]
     interval: u32,
@@ -79,7 +83,7 @@ pub async fn run(args: Args, interrupt: Interrupt) -> Result<()> {
         let trial = Trial {
             rig,
             args: &args,
-            checker: Checker::populate(rig, args.objects as usize, args.interval).await?,
+            checker: Checker::populate(rig, &args).await?,
         };
         alongside(trial.checker.probe(), trial.run()).await
     };

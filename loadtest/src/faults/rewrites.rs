@@ -43,7 +43,7 @@ impl<'a> Rewrites<'a> {
         rig.journal.count_to("Listed", checker.size, listed).await?;
         let writes = rig.writes().await?;
         let mut before = objects.objects().clone();
-        before.retain(|name, _| !Group::index(name).is_some_and(Checker::is_swinging));
+        before.retain(|name, _| !Group::index(name).is_some_and(|it| checker.is_swinging(it)));
         Ok(Self {
             rig,
             objects,

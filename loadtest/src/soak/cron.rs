@@ -54,6 +54,8 @@ impl Soak<'_> {
                 None => group.metric(index, metric).await,
             }
         };
+        // Cancelling the request that makes the connection would fail all that wait for it.
+        ask().await?;
         let tally = Tally::default();
         let readers = select_all((0..READERS).map(|_| Box::pin(tally.read(&ask))));
         let advance = async |goal| self.reach(goal, || tally.answered.get()).await;

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::shard_client::ShardClient;
+use crate::{corked::Corked, shard_client::ShardClient};
 
 /// For a connection to be made or a ping answered.
 pub const PATIENCE: Duration = Duration::from_secs(2);
@@ -25,7 +25,7 @@ pub fn dial(address: &str, config: Arc<ClientConfig>) -> Client {
             let stream = TcpStream::connect(&*address).await?;
             stream.set_nodelay(true)?;
             let stream = TlsConnector::from(config).connect(tls::peer_name(), stream);
-            io::Result::Ok(TokioIo::new(stream.await?))
+            io::Result::Ok(TokioIo::new(Corked::new(stream.await?)))
         }
     });
     // The connector above supplies the address and TLS; tonic only needs some URI.

@@ -69,6 +69,14 @@ impl SlotSet {
         self.0.iter().zip(other.0).all(|(a, b)| a & b == 0)
     }
 
+    pub fn union(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Slot> {
         Slot::all().filter(|slot| self.contains(*slot))
     }

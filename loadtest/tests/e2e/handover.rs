@@ -1,7 +1,10 @@
 //! Shards that leave, die or arrive, and scalers that the cache closes.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
 use http::StatusCode;
+use jiff::Timestamp;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, api::Patch};
 use serde_json::json;
@@ -93,6 +96,45 @@ async fn objects_outlive_their_shards_with_cooldown_and_fallback_whole() -> Resu
 
     scene.backend.set("web-0", 0.0);
     scene.wait_for_replicas("web-0", 0).await
+}
+
+#[tokio::test]
+async fn a_survivor_first_lists_only_what_it_gains_and_forgets_nothing_that_it_had() -> Result<()> {
+    let operator = Extras::default().arg("--lease-duration=6s");
+    let cluster = Cluster::start(options(2, operator)).await?;
+    let scene = Scene::new(&cluster, "survivor").await?;
+    let names = |prefix| (0..6).map(move |index| format!("{prefix}-{index}"));
+    for (web, mail) in names("web").zip(names("mail")) {
+        scene.workload(&web, 1, 10.0, json!({})).await?;
+        scene.scaled_job(&mail, 1.0, json!({})).await?;
+    }
+    let jobs = async || {
+        let settled = async |name: String| scene.settles_at(&name, 1).await;
+        try_join_all(names("mail").map(settled)).await
+    };
+    let (jobs_before, killed) = (jobs().await?, Timestamp::now());
+    cluster.process("operator-1")?.signal(Signal::KILL)?;
+    cluster.wait_until_settled().await?;
+
+    assert_eq!(jobs().await?, jobs_before);
+    let mut requests = cluster.requests()?;
+    requests.retain(|request| request.received > killed && request.user == "shoal-operator-0");
+    let mut lists = requests.iter().filter(|it| it.resource == "scaledobjects");
+    let list = lists.find(|it| it.verb == "list").context("no list")?;
+    assert!(list.uri.matches("%2C").count() < 600, "{}", list.uri);
+    requests.retain(|it| it.resource == "horizontalpodautoscalers");
+    requests.retain(|it| !["list", "watch"].contains(&&*it.verb));
+    assert_eq!(requests, []);
+
+    let (hpas, all) = (scene.api::<HorizontalPodAutoscaler>(), Default::default());
+    hpas.delete_collection(&Default::default(), &all).await?;
+    for name in names("web") {
+        let hpa = format!("keda-hpa-{name}");
+        scene
+            .wait_for_hpa(&hpa, "/spec/minReplicas", json!(1))
+            .await?;
+    }
+    Ok(())
 }
 
 #[tokio::test]

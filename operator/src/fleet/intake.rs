@@ -1,6 +1,9 @@
 //! Keeps the fleet equal to the objects in the shard's slots, with one watch for all of them.
+//!
+//! Listing them all again takes seconds, which the objects of a lost shard should not have to wait.
+//! So slots that are gained get a second watch for a while. No slot is ever in both.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use kube::{core::PartialObjectMeta, runtime::watcher};
@@ -10,13 +13,19 @@ use shoal_cluster::{
     events::{Notice, Severity, Subject},
 };
 use shoal_sharding::{SlotSet, Tenure};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::sleep,
+};
 
 use super::{Doorbell, Fleet, Managed, Record};
 use crate::{fence::Claim, metrics::METRICS, shard::Shard};
 
 /// Past this many waiting to be confirmed, a deletion gets no event.
 const MAX_DEPARTURES: usize = 1024;
+
+/// The second watch lasts for one to two times this, so that the shards do not all list at once.
+const SECOND_WATCH: Duration = Duration::from_secs(30);
 
 /// Selects what carries the label of one of `slots`.
 pub fn in_slots(slots: SlotSet) -> watcher::Config {
@@ -33,6 +42,18 @@ fn claims(tenure: &Tenure) -> Vec<Claim> {
     tenure.held().iter().filter_map(claim).collect()
 }
 
+/// The claims, once they are other than `held`.
+async fn next_claims(tenure: &mut watch::Receiver<Tenure>, held: &[Claim]) -> Vec<Claim> {
+    let changed = tenure.wait_for(|tenure| claims(tenure) != held).await;
+    claims(&changed.expect("the fence outlives the fleet"))
+}
+
+/// What `next` adds to `held`, if it keeps all of that.
+fn gains(held: &[Claim], next: &[Claim]) -> Option<Vec<Claim>> {
+    let (kept, gained): (Vec<_>, _) = next.iter().partition(|claim| held.contains(claim));
+    (!held.is_empty() && kept == held).then_some(gained)
+}
+
 impl<T: Managed> Fleet<T> {
     pub(super) async fn take_in(&self, shard: &Shard) {
         let (departures, departed) = mpsc::channel(MAX_DEPARTURES);
@@ -42,8 +63,18 @@ impl<T: Managed> Fleet<T> {
                 let held = claims(&tenure.borrow_and_update());
                 self.retain(|record| shard.fence.claim(record.claim.slot) == Some(record.claim));
                 self.listed.lock().retain(|claim| held.contains(claim));
+                let until_outdated = async {
+                    let next = next_claims(&mut tenure, &held).await;
+                    if let Some(gained) = gains(&held, &next) {
+                        tokio::select! {
+                            _ = next_claims(&mut tenure, &next) => {}
+                            () = sleep(SECOND_WATCH.mul_f64(1.0 + fastrand::f64())) => {}
+                            () = self.watch(shard, &gained, &departures) => {}
+                        }
+                    }
+                };
                 tokio::select! {
-                    _ = tenure.wait_for(|tenure| claims(tenure) != held) => {}
+                    () = until_outdated => {}
                     () = self.watch(shard, &held, &departures), if !held.is_empty() => {}
                 }
             }
@@ -52,7 +83,7 @@ impl<T: Managed> Fleet<T> {
     }
 
     async fn watch(&self, shard: &Shard, held: &[Claim], departures: &mpsc::Sender<Subject>) {
-        let slots = held.iter().map(|claim| claim.slot).collect();
+        let slots: SlotSet = held.iter().map(|claim| claim.slot).collect();
         let (owned_listed, owned_are_listed) = oneshot::channel();
         let objects = async {
             // Else a first turn would take an HPA or a Job that it has not heard of for missing.
@@ -66,21 +97,33 @@ impl<T: Managed> Fleet<T> {
                     Change::Deleted(object) => {
                         let key = Key::of(&object.metadata);
                         self.labeller.remove(&key);
-                        if let Some(object) = self.remove(&key) {
+                        if slots.contains(key.slot())
+                            && let Some(object) = self.remove(&key)
+                        {
                             drop(departures.try_send(object.record().subject()));
                         }
                     }
                     Change::Listed(listing) => {
-                        self.retain(|record| !listing.lacks(record.key()));
+                        self.retain(|record| {
+                            !slots.contains(record.claim.slot) || !listing.lacks(record.key())
+                        });
                         if listing.complete {
-                            *self.listed.lock() = held.to_vec();
+                            self.set_listed(slots, held);
                         }
                     }
-                    Change::Blind => self.listed.lock().clear(),
+                    Change::Blind => self.set_listed(slots, &[]),
                 }
             }
         };
         tokio::join!(T::watch_owned(shard, slots, owned_listed), objects);
+    }
+
+    /// Of `slots`, only those of `claims` have been listed.
+    fn set_listed(&self, slots: SlotSet, claims: &[Claim]) {
+        let mut listed = self.listed.lock();
+        listed.retain(|claim| !slots.contains(claim.slot));
+        listed.extend(claims);
+        listed.sort_unstable_by_key(|claim| claim.slot);
     }
 
     fn apply(&self, object: Unparsed<T::Resource>, held: &[Claim]) {
@@ -157,4 +200,28 @@ async fn report_deletions<T: Managed>(shard: &Shard, mut departed: mpsc::Receive
     stream::poll_fn(|cx| departed.poll_recv(cx))
         .for_each_concurrent(2, report)
         .await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claims<const N: usize>(pairs: [(u16, u64); N]) -> Vec<Claim> {
+        let claim = |(slot, epoch): (u16, u64)| Claim {
+            slot: slot.to_string().parse().unwrap(),
+            epoch: serde_json::from_value(epoch.into()).unwrap(),
+        };
+        pairs.map(claim).into()
+    }
+
+    #[test]
+    fn only_a_pure_gain_gets_a_second_watch() {
+        let held = claims([(2, 1), (5, 1)]);
+        let more = claims([(1, 2), (2, 1), (3, 2), (5, 1)]);
+        assert_eq!(gains(&held, &more), Some(claims([(1, 2), (3, 2)])));
+        assert_eq!(gains(&held, &claims([(2, 1), (3, 2)])), None);
+        // Slot 5 has been away and is back, so the first watch holds a void claim to it.
+        assert_eq!(gains(&held, &claims([(2, 1), (3, 3), (5, 3)])), None);
+        assert_eq!(gains(&[], &held), None);
+    }
 }

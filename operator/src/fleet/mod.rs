@@ -42,6 +42,7 @@ pub trait Managed: Send + Sync + 'static {
     fn turn(&self, shard: &Shard) -> impl Future<Output = Option<Instant>> + Send;
 
     /// Watches what the objects in `slots` own, and signals `listed` once all of that is known.
+    /// Another call may be watching the shard's other slots.
     fn watch_owned(
         shard: &Shard,
         slots: SlotSet,

@@ -1,4 +1,4 @@
-//! JSON that is kept for every object and read only when something changes.
+//! JSON that is kept for every object, and that no poll or metric request has to read.
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use serde::{Serialize, de::DeserializeOwned};

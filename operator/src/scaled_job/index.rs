@@ -3,10 +3,7 @@
 //! Those that KEDA started have no slot label, and their pods cannot gain one. Every shard watches
 //! all of them, and keeps its own.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
-};
+use std::collections::{HashMap, HashSet};
 
 use futures::{
     StreamExt,
@@ -32,8 +29,8 @@ use crate::{
 pub struct Jobs {
     /// By the ScaledJob that their name label names.
     families: Mutex<HashMap<Key, Family>>,
-    /// False while a watch is refused, since Jobs that cannot be counted are not zero Jobs.
-    trusted: AtomicBool,
+    /// Without those whose watch is refused, since Jobs that cannot be counted are not zero Jobs.
+    trusted: Mutex<SlotSet>,
 }
 
 #[derive(Default)]
@@ -89,9 +86,8 @@ impl Jobs {
     /// Looks at one ScaledJob's Jobs. `None` if they are not known.
     pub fn with<T>(&self, owner: &Key, look: impl FnOnce(&mut Family) -> T) -> Option<T> {
         let (mut families, mut none) = (self.families.lock(), Family::default());
-        self.trusted
-            .load(SeqCst)
-            .then(|| look(families.get_mut(owner).unwrap_or(&mut none)))
+        let is_trusted = self.trusted.lock().contains(owner.slot());
+        is_trusted.then(|| look(families.get_mut(owner).unwrap_or(&mut none)))
     }
 
     pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
@@ -109,10 +105,11 @@ impl Jobs {
         let mut all = stream::select_all(numbered);
         while let Some((index, is_complete)) = all.next().await {
             complete[index] = is_complete;
+            let mut trusted = self.trusted.lock();
             if !is_complete {
-                self.trusted.store(false, SeqCst);
+                *trusted = trusted.without(&slots);
             } else if complete == [true; 4] {
-                self.trusted.store(true, SeqCst);
+                *trusted = trusted.union(&slots);
                 if let Some(listed) = listed.take() {
                     let _ = listed.send(());
                 }
@@ -180,10 +177,13 @@ impl Jobs {
                 None
             }
             Change::Listed(listing) => {
+                let held = *shard.fence.tenure.borrow().held();
                 families.retain(|owner, family| {
-                    M::within(family)
-                        .retain(|key, member| member.origin() != origin || !listing.lacks(key));
-                    slots.contains(owner.slot()) && !family.is_empty()
+                    if slots.contains(owner.slot()) {
+                        M::within(family)
+                            .retain(|key, member| member.origin() != origin || !listing.lacks(key));
+                    }
+                    held.contains(owner.slot()) && !family.is_empty()
                 });
                 listing.complete.then_some(true)
             }
@@ -306,7 +306,8 @@ mod tests {
     fn jobs_that_have_not_been_listed_are_not_zero_jobs() {
         let (jobs, owner) = (Jobs::default(), Key::new("shop", "mail"));
         assert_eq!(jobs.with(&owner, |family| family.counts(&[])), None);
-        jobs.trusted.store(true, SeqCst);
+        *jobs.trusted.lock() = [owner.slot()].into_iter().collect();
+        assert_eq!(jobs.with(&Key::new("shop", "post"), |_| ()), None);
         let none = JobCounts {
             unfinished: 0,
             pending: 0,

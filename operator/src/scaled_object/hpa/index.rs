@@ -65,9 +65,14 @@ impl Hpas {
                 object.record.bell.ring(reason);
             }
         };
+        let is_ours = |seen: &Seen| slots.contains(seen.owner.slot());
         let forget = |key: &Key| {
-            let gone = self.0.lock().remove(key);
-            gone.inspect(|gone| ring(&gone.owner, Reason::Reconcile));
+            let mut hpas = self.0.lock();
+            if hpas.get(key).is_some_and(is_ours) {
+                let gone = hpas.remove(key);
+                drop(hpas);
+                gone.inspect(|gone| ring(&gone.owner, Reason::Reconcile));
+            }
         };
         let (mut changes, mut listed) = (
             shard.cluster.watch::<Unparsed<Hpa>>(in_slots(slots)),
@@ -77,7 +82,7 @@ impl Hpas {
             match change {
                 Change::Applied(hpa) => {
                     let key = Key::of(&hpa.metadata);
-                    let Some(mut new) = Seen::of(hpa) else {
+                    let Some(mut new) = Seen::of(hpa).filter(is_ours) else {
                         forget(&key);
                         continue;
                     };
@@ -99,6 +104,8 @@ impl Hpas {
                 }
                 Change::Deleted(hpa) => forget(&Key::of(&hpa.metadata)),
                 Change::Listed(listing) => {
+                    let held = *shard.fence.tenure.borrow().held();
+                    (self.0.lock()).retain(|_, seen| held.contains(seen.owner.slot()));
                     let gone: Vec<_> = self
                         .0
                         .lock()

@@ -17,6 +17,7 @@ use crate::{
     authentication::{Authenticator, User},
     authorization::{Access, Authorizer},
     discovery::{self, GROUP_VERSION},
+    insight,
     refusal::Refusal,
     routing::Shards,
     selector,
@@ -42,6 +43,14 @@ pub fn routes(adapter: Arc<Adapter>) -> Router {
     let metric_path = format!("/apis/{GROUP_VERSION}/namespaces/{{namespace}}/{{metric}}");
     Router::new()
         .route(&metric_path, get(metric))
+        .route(
+            &format!("{metric_path}/{{name}}"),
+            get(insight::explanation),
+        )
+        .route(
+            &format!("/apis/{GROUP_VERSION}/shards"),
+            get(insight::shards),
+        )
         .route("/healthz", get(async || "ok"))
         .route("/livez", get(async || "ok"))
         .route("/readyz", get(readyz))
@@ -67,6 +76,11 @@ impl FromRequestParts<Arc<Adapter>> for User {
     }
 }
 
+/// A slash could make one namespace's permission reach another's object.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME && !text.contains('/')
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Selection {
@@ -80,8 +94,7 @@ async fn metric(
     Path((namespace, metric)): Path<(String, String)>,
     Query(selection): Query<Selection>,
 ) -> Result<Json<Value>, Refusal> {
-    // A slash in the namespace could make one namespace's permission reach another's object.
-    if namespace.len() > MAX_NAME || namespace.contains('/') || metric.len() > MAX_NAME * 4 {
+    if !is_name(&namespace) || metric.len() > MAX_NAME * 4 {
         return Err(Refusal::NotFound);
     }
     let access = Access::Metric {

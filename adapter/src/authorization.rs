@@ -16,6 +16,7 @@ use crate::{
 };
 
 const MAX_VERDICTS: u64 = 4096;
+const OBJECTS_GROUP: &str = "keda.sh";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
@@ -25,6 +26,13 @@ pub enum Access {
         namespace: String,
         metric: String,
     },
+    /// A ScaledObject or ScaledJob. Whoever may read it may have it explained.
+    Object {
+        namespace: String,
+        resource: String,
+        name: String,
+    },
+    Shards,
     Path(String),
 }
 
@@ -63,6 +71,14 @@ impl Authorizer {
                     "list resource {metric:?} in API group {GROUP:?} in the namespace {namespace:?}"
                 )
             }
+            Access::Object {
+                namespace,
+                resource,
+                ..
+            } => format!(
+                "get resource {resource:?} in API group {OBJECTS_GROUP:?} in the namespace {namespace:?}"
+            ),
+            Access::Shards => format!("list resource \"shards\" in API group {GROUP:?}"),
             Access::Path(path) => format!("get path {path:?}"),
         };
         Err(Refusal::Forbidden(format!(
@@ -100,6 +116,21 @@ impl Authorizer {
             Access::Metric { namespace, metric } => {
                 spec.resource_attributes = Some(list(Some(namespace), metric));
             }
+            Access::Object {
+                namespace,
+                resource,
+                name,
+            } => {
+                spec.resource_attributes = Some(ResourceAttributes {
+                    verb: Some("get".into()),
+                    group: Some(OBJECTS_GROUP.into()),
+                    resource: Some(resource.clone()),
+                    namespace: Some(namespace.clone()),
+                    name: Some(name.clone()),
+                    ..ResourceAttributes::default()
+                });
+            }
+            Access::Shards => spec.resource_attributes = Some(list(None, "shards")),
             Access::Path(path) => {
                 spec.non_resource_attributes = Some(NonResourceAttributes {
                     verb: Some("get".into()),

@@ -6,6 +6,7 @@ mod authentication;
 mod authorization;
 mod check;
 mod discovery;
+mod insight;
 mod metrics;
 mod peer;
 mod refusal;

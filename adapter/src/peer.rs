@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use rustls::ClientConfig;
-use shoal_proto::{Client, MetricRequest, MetricValue, PATIENCE, dial};
+use shoal_proto::{Client, PATIENCE, dial};
 use tokio::time::Instant;
-use tonic::{Code, Status};
+use tonic::{Code, Response, Status};
 
 /// The HPA controller has few workers. If each waited on a dead shard, the objects of the live
 /// ones would wait too, so after a failure only one call in this time is tried.
@@ -28,6 +28,12 @@ pub enum Error {
     Unreachable(String),
 }
 
+impl Error {
+    pub fn late() -> Self {
+        Self::Unreachable("no answer in time".into())
+    }
+}
+
 impl Peer {
     pub fn new(address: &str, config: Arc<ClientConfig>) -> Self {
         Self {
@@ -36,15 +42,18 @@ impl Peer {
         }
     }
 
-    pub async fn metric(&self, request: MetricRequest) -> Result<MetricValue, Error> {
+    pub async fn call<T, F>(&self, call: impl FnOnce(Client) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
         if let Some(next_probe) = &mut *self.next_probe.lock() {
             if Instant::now() < *next_probe {
                 return Err(Error::Unreachable("the last attempt failed".into()));
             }
             *next_probe = Instant::now() + PATIENCE;
         }
-        let answer = self.client.clone().get_metric(request).await;
-        let answer = answer.map(tonic::Response::into_inner).map_err(Error::from);
+        let answer = call(self.client.clone()).await;
+        let answer = answer.map(Response::into_inner).map_err(Error::from);
         let is_down = matches!(answer, Err(Error::Unreachable(_)));
         *self.next_probe.lock() = is_down.then(|| Instant::now() + PROBE_EVERY);
         answer
@@ -55,6 +64,7 @@ impl From<Status> for Error {
     fn from(status: Status) -> Self {
         match status.code() {
             Code::NotFound | Code::Aborted => Self::NoValue(status.message().into()),
+            Code::Unimplemented => Self::NoValue("its shard is of an older version".into()),
             Code::FailedPrecondition => Self::Moving,
             _ => Self::Unreachable(status.message().into()),
         }

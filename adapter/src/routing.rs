@@ -5,12 +5,13 @@ use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 use futures::StreamExt;
 use rustls::ClientConfig;
 use shoal_cluster::{Cluster, table};
-use shoal_proto::{MetricRequest, MetricValue};
+use shoal_proto::{Client, MetricRequest, MetricValue};
 use shoal_sharding::{Slot, Table};
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
 };
+use tonic::{Response, Status};
 
 use crate::{
     metrics::METRICS,
@@ -87,14 +88,16 @@ impl Shards {
         name: &str,
         metric: &str,
     ) -> Result<MetricValue, NoMetric> {
-        let request = MetricRequest {
-            namespace: namespace.into(),
-            scaled_object: name.into(),
-            metric: metric.into(),
+        let call = |mut client: Client| async move {
+            let request = MetricRequest {
+                namespace: namespace.into(),
+                scaled_object: name.into(),
+                metric: metric.into(),
+            };
+            client.get_metric(request).await
         };
         let _timer = METRICS.latency.start_timer();
-        let answer = timeout(self.request_timeout, self.ask_owner(&request)).await;
-        let answer = answer.unwrap_or_else(|_| Err(Error::Unreachable("no answer in time".into())));
+        let answer = self.ask_owner(Slot::of(namespace, name), call).await;
         let outcome = match answer {
             Ok(_) => "ok",
             Err(Error::NoValue(_)) => "no_value",
@@ -102,20 +105,36 @@ impl Shards {
         };
         METRICS.requests.with_label_values(&[outcome]).inc();
         answer.map_err(|cause| NoMetric {
-            namespace: request.namespace,
-            name: request.scaled_object,
+            namespace: namespace.into(),
+            name: name.into(),
             cause,
         })
     }
 
-    async fn ask_owner(&self, request: &MetricRequest) -> Result<MetricValue, Error> {
-        let slot = Slot::of(&request.namespace, &request.scaled_object);
+    /// The table, if there is one yet, and the connections to its shards by id.
+    pub fn current(&self) -> Option<(Arc<Table>, HashMap<String, Arc<Peer>>)> {
+        let routes = self.routes.borrow();
+        Some((routes.table.clone()?, routes.peers.clone()))
+    }
+
+    pub async fn ask_owner<T, F>(&self, slot: Slot, call: impl Fn(Client) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let answer = timeout(self.request_timeout, self.follow_owner(slot, call)).await;
+        answer.unwrap_or_else(|_| Err(Error::late()))
+    }
+
+    async fn follow_owner<T, F>(&self, slot: Slot, call: impl Fn(Client) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
         let mut routes = self.routes.subscribe();
         let give_up = Instant::now() + HANDOVER_LIMIT;
         loop {
             let peer = routes.borrow().peer(slot).cloned();
             let answer = match &peer {
-                Some(peer) => peer.metric(request.clone()).await,
+                Some(peer) => peer.call(&call).await,
                 None => Err(Error::Unreachable("no shard owns its slot".into())),
             };
             let patience = match answer {

@@ -4,6 +4,19 @@
 # The number of shards.
 replicaCount: 3
 
+# hpa or direct, for ScaledObjects without the annotation shoal.dev/scaling-mode. See docs/direct.md.
+scalingMode: hpa
+# What the HPA controller takes from its flags, with the same defaults.
+directScaling:
+  tolerance: 0.1
+  downscaleStabilization: 5m
+  syncPeriod: 15s
+
+# Run beside KEDA, change nothing, and report differences. See docs/observe-only.md.
+observeOnly: false
+# How long a difference must last to be reported, beyond two polling intervals.
+observeGrace: 1m
+
 global:
   image:
     # Put in front of image.repository.

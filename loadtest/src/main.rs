@@ -9,6 +9,7 @@ mod narrator;
 mod report;
 mod rig;
 mod soak;
+mod surge;
 mod up;
 
 use std::process::ExitCode;
@@ -37,6 +38,8 @@ enum Command {
     Soak(soak::Args),
     /// Break things under load, check that nothing is scaled by mistake, and time each recovery
     Faults(faults::Args),
+    /// Change every metric at once, and time the replica counts in direct and in HPA mode
+    Surge(surge::Args),
     /// Show two results side by side
     Compare(report::compare::Args),
     /// The process that `soak --canary` starts
@@ -63,6 +66,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Fleet(args) => fleet::run(args, interrupt).await,
         Command::Soak(args) => soak::run(args, interrupt).await,
         Command::Faults(args) => faults::run(args, interrupt).await,
+        Command::Surge(args) => surge::run(args, interrupt).await,
         Command::Leak(args) => interrupt.cancels(soak::canary::leak(args)).await,
         Command::Compare(args) => report::compare::run(args),
         Command::Handover(args) => interrupt.cancels(handover::run(args)).await,

@@ -12,6 +12,7 @@ use shoal_cloudevents::CloudEventArgs;
 use shoal_cluster::{Cluster, ClusterArgs};
 use shoal_credentials::CredentialArgs;
 use shoal_scalers::{Settings, TlsVersion};
+use shoal_scaling::{Mode, direct::Tuning};
 use shoal_service::{ProcessArgs, RootArgs, flag, tls::IdentityArgs};
 
 /// One shard of Shoal. It looks after the ScaledObjects and ScaledJobs in the slots that the
@@ -39,6 +40,13 @@ pub struct Args {
     #[arg(long, env = "SHOAL_PER_OBJECT_METRICS", default_value_t = true, action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
     pub per_object_metrics: bool,
 
+    /// With --observe-only: how long a difference must last to be reported, beyond two polling intervals
+    #[arg(long, env = "SHOAL_OBSERVE_GRACE", default_value = "1m", value_parser = flag::duration)]
+    pub observe_grace: Duration,
+
+    #[command(flatten)]
+    pub scaling: ScalingArgs,
+
     #[command(flatten)]
     pub identity: IdentityArgs,
 
@@ -56,6 +64,26 @@ pub struct Args {
 
     #[command(flatten)]
     pub process: ProcessArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Direct scaling")]
+pub struct ScalingArgs {
+    /// hpa or direct: the mode of ScaledObjects without the annotation shoal.dev/scaling-mode
+    #[arg(long, env = "SHOAL_SCALING_MODE", default_value = "hpa")]
+    pub scaling_mode: Mode,
+
+    /// The share by which a metric may miss its target, unless `behavior` says otherwise
+    #[arg(long, env = "SHOAL_DIRECT_TOLERANCE", default_value_t = Tuning::default().tolerance, value_parser = tolerance)]
+    direct_tolerance: f64,
+
+    /// How long the metrics must ask for fewer replicas, unless `behavior` says otherwise
+    #[arg(long, env = "SHOAL_DIRECT_DOWNSCALE_STABILIZATION", default_value = "5m", value_parser = window)]
+    direct_downscale_stabilization: Duration,
+
+    /// The time between two steps toward a count that is too far away for one
+    #[arg(long, env = "SHOAL_DIRECT_SYNC_PERIOD", default_value = "15s", value_parser = window)]
+    direct_sync_period: Duration,
 }
 
 #[derive(Debug, clap::Args)]
@@ -117,6 +145,16 @@ impl Args {
     }
 }
 
+impl ScalingArgs {
+    pub fn tuning(&self) -> Tuning {
+        Tuning {
+            tolerance: self.direct_tolerance,
+            downscale_stabilization: self.direct_downscale_stabilization,
+            sync_period: self.direct_sync_period,
+        }
+    }
+}
+
 impl TriggerArgs {
     pub fn settings(&self, cluster: &Cluster) -> anyhow::Result<Settings> {
         Ok(Settings {
@@ -165,5 +203,18 @@ fn lease_duration(text: &str) -> Result<Duration, String> {
     match duration >= Duration::from_secs(4) {
         true => Ok(duration),
         false => Err("must be at least 4s".into()),
+    }
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    let share = text.parse().ok().filter(|it| (0.0..=1.0).contains(it));
+    share.ok_or("must be a number from 0 to 1")
+}
+
+fn window(text: &str) -> Result<Duration, String> {
+    let duration = flag::duration(text)?;
+    match (1..=3600).contains(&duration.as_secs()) {
+        true => Ok(duration),
+        false => Err("must be from 1s to 1h".into()),
     }
 }

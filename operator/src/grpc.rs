@@ -2,17 +2,42 @@
 
 use std::sync::Arc;
 
-use shoal_cluster::Key;
-use shoal_proto::{MetricRequest, MetricValue, Report, ReportRequest, shard_server};
+use shoal_cluster::{Key, Sharded};
+use shoal_proto::{
+    ExplainRequest, Explained, MetricRequest, MetricValue, Report, ReportRequest, shard_server,
+};
 use tonic::{Request, Response, Status, service::Routes};
 
-use crate::{report, scaled_object::NoMetric, shard::Shard};
+use crate::{
+    fleet::{Fleet, Managed},
+    report,
+    scaled_object::NoMetric,
+    shard::Shard,
+};
 
 const MAX_REQUEST_BYTES: usize = 4096;
 
 pub fn routes(shard: Arc<Shard>) -> axum::Router {
     let service = shard_server::ShardServer::from_arc(shard);
     Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES)).into_axum_router()
+}
+
+fn not_here() -> Status {
+    Status::failed_precondition("this shard does not serve the object")
+}
+
+impl Shard {
+    fn find<T: Managed>(&self, fleet: &Fleet<T>, key: &Key) -> Result<Arc<T>, Status> {
+        let claim = self.fence.claim(key.slot()).ok_or_else(not_here)?;
+        match fleet.get(key) {
+            Some(object) if object.record().claim == claim => Ok(object),
+            None if fleet.has_listed(claim) => {
+                let kind = T::Resource::KIND;
+                Err(Status::not_found(format!("there is no such {kind}")))
+            }
+            _ => Err(not_here()),
+        }
+    }
 }
 
 #[tonic::async_trait]
@@ -23,15 +48,7 @@ impl shard_server::Shard for Shard {
     ) -> Result<Response<MetricValue>, Status> {
         let request = request.into_inner();
         let key = Key::new(&request.namespace, &request.scaled_object);
-        let not_here = || Status::failed_precondition("this shard does not serve the object");
-        let claim = self.fence.claim(key.slot()).ok_or_else(not_here)?;
-        let object = match self.scaled_objects.get(&key) {
-            Some(object) if object.record.claim == claim => object,
-            None if self.scaled_objects.has_listed(claim) => {
-                return Err(Status::not_found("there is no such ScaledObject"));
-            }
-            _ => return Err(not_here()),
-        };
+        let object = self.find(&self.scaled_objects, &key)?;
         match object.metric(&request.metric).await {
             Ok((metric, value)) => Ok(Response::new(MetricValue {
                 metric,
@@ -41,6 +58,20 @@ impl shard_server::Shard for Shard {
             Err(error @ NoMetric::Unknown(_)) => Err(Status::not_found(error.to_string())),
             Err(error) => Err(Status::aborted(error.to_string())),
         }
+    }
+
+    async fn explain(
+        &self,
+        request: Request<ExplainRequest>,
+    ) -> Result<Response<Explained>, Status> {
+        let request = request.into_inner();
+        let key = Key::new(&request.namespace, &request.name);
+        let explanation = match request.is_job {
+            true => self.find(&self.scaled_jobs, &key)?.explain(self),
+            false => self.find(&self.scaled_objects, &key)?.explain(self).await,
+        };
+        let json = serde_json::json!(explanation).to_string();
+        Ok(Response::new(Explained { json }))
     }
 
     async fn get_report(&self, _: Request<ReportRequest>) -> Result<Response<Report>, Status> {

@@ -5,6 +5,7 @@
 //! turn does is in `scaled_object` and `scaled_job`; both read through `triggers`.
 
 mod args;
+mod differences;
 mod fence;
 mod fleet;
 mod grpc;
@@ -67,7 +68,12 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let shard = Arc::new(Shard::new(args, settings, cluster, events, cloud_events)?);
     let membership = Membership::new(&shard, &args.name, address, args.lease_duration);
     metrics::register(&shard);
-    series::register(shard.clone(), args.per_object_metrics);
+    let observes = shard.cluster.observes_only();
+    match observes {
+        // KEDA's series would count twice in dashboards and alerts.
+        true => differences::register(shard.clone()),
+        false => series::register(shard.clone(), args.per_object_metrics),
+    }
 
     // The shard works and answers until its slots have gone to others, and only then stops.
     let stopping = process.stopping.clone();
@@ -87,7 +93,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             _ = async { tokio::join!(belong, serve) } => {}
             () = shard.run() => {}
             () = send_events => {}
-            () = shard.cloud_events.run() => {}
+            () = shard.cloud_events.run(), if !observes => {}
             () = shoal_cluster::identity::follow(&shard.cluster, &identity) => {}
         }
     };

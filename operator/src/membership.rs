@@ -75,6 +75,7 @@ impl<'a> Membership<'a> {
         });
         let mut lease = OwnLease {
             api: self.shard.cluster.api(self.shard.cluster.namespace()),
+            label: lease::label(&self.shard.cluster),
             duration: self.duration,
             stored: None,
         };
@@ -130,6 +131,7 @@ async fn drain(stopping: &CancellationToken, member: &watch::Sender<Member>, fen
 
 struct OwnLease {
     api: Api<Lease>,
+    label: &'static str,
     duration: Duration,
     /// `None` until the Lease has been made.
     stored: Option<ObjectMeta>,
@@ -186,7 +188,7 @@ impl OwnLease {
 
     async fn put(&mut self, member: &Member) -> Result<(), Error> {
         let known = self.stored.clone().unwrap_or_default();
-        let mut lease = lease::encode(member, self.duration, known.resource_version);
+        let mut lease = lease::encode_as(self.label, member, self.duration, known.resource_version);
         // Without its uid, a PUT would make a deleted Lease again, whatever the resourceVersion.
         lease.metadata.uid = known.uid;
         let (limit, params) = (self.call_limit(), PostParams::default());

@@ -8,6 +8,7 @@ use shoal_proto::{FailingTrigger, Report, SinkAttempt};
 use shoal_service::memory;
 
 use crate::{
+    differences,
     fleet::{Record, Stage},
     metrics::METRICS,
     shard::Shard,
@@ -31,8 +32,16 @@ pub fn of(shard: &Shard) -> Report {
         invalid_objects: 0,
         failing_triggers: 0,
         noisiest: Vec::new(),
+        longest_lag_micros: None,
+        observation: shard
+            .cluster
+            .observes_only()
+            .then(|| differences::summary(shard)),
         sink_attempts: sink_attempts(shard.cloud_events.states()),
     };
+    let vitals = objects.iter().map(|object| &object.vitals);
+    let vitals = vitals.chain(jobs.iter().map(|job| &job.vitals));
+    report.longest_lag_micros = vitals.map(|it| it.lag().as_micros() as u64).max();
     for object in objects {
         let stage = object.stage.lock().clone();
         add(&mut report, &object.record, stage, |plan| &plan.triggers);

@@ -4,7 +4,7 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, LazyLock,
+        Arc, OnceLock,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
@@ -20,6 +20,7 @@ use shoal_scalers::HttpCall;
 use shoal_scaling::Answer;
 
 use crate::{
+    differences::Differences,
     fleet::{Managed, Stage},
     scaled_job,
     scaled_object::{self, COMPOSITE_METRIC},
@@ -138,11 +139,14 @@ const RESOURCES: Family = gauge(
     &["namespace", "type"],
 );
 
-/// What the series need of an object beyond its triggers.
+static DURATION: OnceLock<HistogramVec> = OnceLock::new();
+
+/// What the series and reports need of an object beyond its triggers.
 #[derive(Default)]
 pub struct Vitals {
     lag_micros: AtomicU32,
     errors: AtomicU32,
+    pub differences: Differences,
 }
 
 impl Vitals {
@@ -151,21 +155,21 @@ impl Vitals {
             .store(lag.as_micros().try_into().unwrap_or(u32::MAX), Relaxed);
     }
 
+    pub fn lag(&self) -> Duration {
+        Duration::from_micros(self.lag_micros.load(Relaxed).into())
+    }
+
     pub fn count_error(&self) {
         self.errors.fetch_add(1, Relaxed);
     }
 }
 
 pub fn time_requests(kind: &str, calls: &[HttpCall]) {
-    static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
-        let options = HistogramOpts::new(
-            "keda_scaler_http_request_duration_seconds",
-            "How long backends took to answer.",
-        );
-        shoal_service::metrics::register(HistogramVec::new(options, &["scaler", "status_code"]))
-    });
+    let Some(duration) = DURATION.get() else {
+        return;
+    };
     for call in calls {
-        DURATION
+        duration
             .with_label_values(&[kind, &status_code(call.status)])
             .observe(call.duration.as_secs_f64());
     }
@@ -176,6 +180,13 @@ fn status_code(status: Option<u16>) -> String {
 }
 
 pub fn register(shard: Arc<Shard>, per_object: bool) {
+    DURATION.get_or_init(|| {
+        let options = HistogramOpts::new(
+            "keda_scaler_http_request_duration_seconds",
+            "How long backends took to answer.",
+        );
+        shoal_service::metrics::register(HistogramVec::new(options, &["scaler", "status_code"]))
+    });
     shoal_service::metrics::batched(move |sink| {
         let (objects, jobs) = (shard.scaled_objects.all(), shard.scaled_jobs.all());
         let (mut page, mut triggers) = (Page::default(), BTreeMap::new());
@@ -312,7 +323,7 @@ impl Page {
     ) {
         let mut count = f64::from(vitals.errors.load(Relaxed));
         if let Some(triggers) = triggers {
-            let lag = f64::from(vitals.lag_micros.load(Relaxed)) / 1e6;
+            let lag = vitals.lag().as_secs_f64();
             self.add(&LAG, &[key.namespace(), key.name(), kind], lag);
             for source in &triggers.sources {
                 count += source.sample().tally.errors as f64;

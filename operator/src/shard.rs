@@ -1,10 +1,11 @@
 //! Everything that one shard holds.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use shoal_cloudevents::CloudEvents;
 use shoal_cluster::{Cluster, events::Recorder};
 use shoal_scalers::Settings;
+use shoal_scaling::{Mode, direct::Tuning};
 
 use crate::{
     args::Args,
@@ -17,6 +18,7 @@ use crate::{
 };
 
 pub struct Shard {
+    pub name: String,
     pub cluster: Cluster,
     pub fence: Fence,
     pub events: Recorder,
@@ -26,9 +28,14 @@ pub struct Shard {
     pub scaled_objects: Arc<Fleet<scaled_object::Object>>,
     pub hpas: Hpas,
     pub targets: Targets,
+    /// For objects that do not name one.
+    pub mode: Mode,
+    pub tuning: Tuning,
 
     pub scaled_jobs: Arc<Fleet<scaled_job::Object>>,
     pub jobs: Jobs,
+
+    pub observe_grace: Duration,
 }
 
 impl Shard {
@@ -40,6 +47,7 @@ impl Shard {
         cloud_events: Arc<CloudEvents>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
+            name: args.name.clone(),
             fence: Fence::new(cluster.clone()),
             events,
             cloud_events,
@@ -48,6 +56,9 @@ impl Shard {
             scaled_objects: Arc::default(),
             hpas: Hpas::default(),
             targets: Targets::new(cluster.clone()),
+            mode: args.scaling.scaling_mode,
+            tuning: args.scaling.tuning(),
+            observe_grace: args.observe_grace,
             scaled_jobs: Arc::default(),
             jobs: Jobs::default(),
             cluster,

@@ -45,11 +45,12 @@ pub async fn run(cluster: &Cluster, election: &Election, keda: &Keda) {
     let mut presence = keda.presence();
     let mut assigner = Assigner {
         keda: keda.presence(),
+        label: lease::label(cluster),
         leases: cluster.api(cluster.namespace()),
         tables: cluster.api(cluster.namespace()),
         roster: Roster::new(lease::DEFAULT_DURATION),
     };
-    let selected = watcher::Config::default().labels(lease::LABEL);
+    let selected = watcher::Config::default().labels(assigner.label);
     let mut leases = watch(assigner.leases.clone(), selected).boxed();
     let mut tables = table::changes(cluster).boxed();
     let mut next_round = Instant::now();
@@ -77,6 +78,7 @@ pub async fn run(cluster: &Cluster, election: &Election, keda: &Keda) {
 
 struct Assigner {
     keda: Receiver<Presence>,
+    label: &'static str,
     leases: Api<Lease>,
     tables: Api<ConfigMap>,
     roster: Roster,
@@ -115,7 +117,7 @@ impl Assigner {
                 None
             }
         };
-        let selected = ListParams::default().labels(lease::LABEL);
+        let selected = ListParams::default().labels(self.label);
         let leases = within(CALL_LIMIT, self.leases.list(&selected)).await?.items;
         let beats = leases.iter().filter_map(lease::decode).collect();
         let now = Instant::now();

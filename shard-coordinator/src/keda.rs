@@ -54,6 +54,13 @@ impl Keda {
         }
     }
 
+    /// For an observer, which is meant to run beside KEDA.
+    pub fn ignored() -> Self {
+        Self::new(&KedaArgs {
+            keda_lease: String::new(),
+        })
+    }
+
     pub fn presence(&self) -> watch::Receiver<Presence> {
         self.presence.subscribe()
     }

@@ -12,6 +12,7 @@ mod index;
 mod keda;
 mod labelling;
 mod metrics;
+mod observer;
 mod page;
 mod registered;
 mod release;
@@ -108,6 +109,9 @@ fn main() -> ExitCode {
 async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     metrics::register();
     let cluster = args.cluster.connect().await?;
+    if cluster.observes_only() {
+        return observer::start(args, cluster, process).await;
+    }
     let election = Arc::new(Election::new(&cluster, &args.name));
     let stopping = process.stopping.clone();
     let identity = args.identity.load()?;
@@ -168,7 +172,9 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     };
     let admit = async {
         if let Some(server) = webhook {
-            admission::serve(server, &cluster, &index, stopping.clone()).await;
+            args.webhook
+                .serve(server, &cluster, &index, stopping.clone())
+                .await;
         }
     };
     let until_stopped = async {

@@ -9,6 +9,9 @@ keeps, spells a component differently from setting to setting.
   "adapter" (dict "main" "metricsServer" "short" "metricServer" "pod" "metricsAdapter" "volumes" "metricsApiServer" "strategy" "metricsApiServer")
   "coordinator" (dict "main" "coordinator" "short" "coordinator" "pod" "coordinator" "volumes" "coordinator" "strategy" "coordinator")
 }}
+{{- if $v.observeOnly }}
+{{- $_ := unset $spellings "adapter" }}
+{{- end }}
 {{- range $name, $key := $spellings }}
 {{- $c := deepCopy (get $v $key.main) }}
 {{- range list "resources" "serviceAccount" "logging" "prometheus" "podDisruptionBudget" "podSecurityContext" "securityContext" }}
@@ -34,6 +37,18 @@ listens: {name: grpc, containerPort: {{ int $v.operator.port }}}
 variables:
   SHOAL_GRPC_BIND_ADDRESS: {{ include "shoal.address" (list . $v.operator.port) | quote }}
   SHOAL_LEASE_DURATION: {{ quote $v.operator.leaseDuration }}
+  SHOAL_SCALING_MODE: {{ $v.scalingMode | default "hpa" }}
+  {{- /* An upgrade with --reuse-values may lack these. */}}
+  {{- with $v.directScaling }}
+  {{- range $key, $variable := dict "tolerance" "TOLERANCE" "downscaleStabilization" "DOWNSCALE_STABILIZATION" "syncPeriod" "SYNC_PERIOD" }}
+  {{- if hasKey $v.directScaling $key }}
+  SHOAL_DIRECT_{{ $variable }}: {{ get $v.directScaling $key | quote }}
+  {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- if and $v.observeOnly $v.observeGrace }}
+  SHOAL_OBSERVE_GRACE: {{ quote $v.observeGrace }}
+  {{- end }}
   KEDA_HTTP_DEFAULT_TIMEOUT: {{ int $v.http.timeout | quote }}
   KEDA_HTTP_DISABLE_KEEP_ALIVE: {{ not $v.http.keepAlive.enabled | quote }}
   KEDA_HTTP_MIN_TLS_VERSION: {{ $v.http.minTlsVersion }}
@@ -84,8 +99,11 @@ variables:
 listens: {name: https, containerPort: {{ int $v.webhooks.port }}}
 variables:
   SHOAL_KEDA_LEASE: {{ quote $v.migration.kedaLeaseName }}
+  SHOAL_SCALING_MODE: {{ $v.scalingMode | default "hpa" }}
+  {{- if not $v.observeOnly }}
   SHOAL_ADAPTER_SERVICE: shoal-adapter
-  {{- if $v.webhooks.enabled }}
+  {{- end }}
+  {{- if and $v.webhooks.enabled (not $v.observeOnly) }}
   SHOAL_WEBHOOK_BIND_ADDRESS: {{ include "shoal.address" (list . $v.webhooks.port) | quote }}
   SHOAL_WEBHOOK_CONFIGURATION: shoal
   {{- else }}
@@ -105,6 +123,9 @@ variables:
 {{- $v := $root.Values -}}
 WATCH_NAMESPACE: {{ include "shoal.watched" $root | fromJsonArray | join "," | quote }}
 SHOAL_CHECK_PERMISSIONS: "true"
+{{- if $v.observeOnly }}
+SHOAL_OBSERVE_ONLY: "true"
+{{- end }}
 SHOAL_CERT_SECRET: {{ quote $v.certificates.secretName }}
 SHOAL_METRICS_BIND_ADDRESS: {{ include "shoal.address" (list $root $c.prometheus.port) | quote }}
 SHOAL_MEMORY_LIMIT_FILE: /limits/memory

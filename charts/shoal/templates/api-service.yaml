@@ -1,3 +1,4 @@
+{{- if not .Values.observeOnly }}
 apiVersion: v1
 kind: Service
 {{ include "shoal.metadata" (dict "root" . "name" "shoal-adapter" "component" "adapter" "annotations" .Values.service.annotations) }}
@@ -19,3 +20,4 @@ spec:
     namespace: {{ quote .Release.Namespace }}
     name: shoal-adapter
     port: {{ int .Values.service.portHttps }}
+{{- end }}

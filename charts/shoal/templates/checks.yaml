@@ -25,6 +25,13 @@
 {{- fail "operator.leaseDuration: must be from 4s to 1h" }}
 {{- end }}
 
+{{- range $key, $text := omit ($v.directScaling | default dict) "tolerance" }}
+{{- $length := toDate "2006-01-02Z07:00" "1970-01-01Z" | mustDateModify $text | unixEpoch | int }}
+{{- if or (lt $length 1) (gt $length 3600) }}
+{{- fail (printf "directScaling.%s: must be from 1s to 1h" $key) }}
+{{- end }}
+{{- end }}
+
 {{- with $v.certificates.certManager }}
 {{- if and .enabled (not .issuer.generate) (not .issuer.name) }}
 {{- fail "certificates.certManager.issuer.name: needed when issuer.generate is false" }}

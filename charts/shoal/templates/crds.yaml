@@ -1,5 +1,5 @@
 {{- /* Templates rather than a crds/ folder, which Helm never upgrades. */}}
-{{- if .Values.crds.install }}
+{{- if and .Values.crds.install (not .Values.observeOnly) }}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" }}
 {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
 {{- $crd := $.Files.Get $path | fromYaml }}

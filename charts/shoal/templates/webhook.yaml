@@ -1,4 +1,4 @@
-{{- if .Values.webhooks.enabled }}
+{{- if and .Values.webhooks.enabled (not .Values.observeOnly) }}
 apiVersion: v1
 kind: Service
 {{ include "shoal.metadata" (dict "root" . "name" "shoal-coordinator" "component" "coordinator") }}

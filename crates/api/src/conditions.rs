@@ -13,6 +13,7 @@ pub enum ConditionType {
     Fallback,
     Paused,
     HpaActive,
+    DirectScaling,
 }
 
 impl ConditionType {
@@ -23,6 +24,7 @@ impl ConditionType {
             Self::Fallback => "Fallback",
             Self::Paused => "Paused",
             Self::HpaActive => "HPAActive",
+            Self::DirectScaling => "DirectScaling",
         }
     }
 }

@@ -19,6 +19,9 @@ pub const APP_MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// KEDA's value for [`APP_MANAGED_BY`], kept because users select on it.
 pub const MANAGER: &str = "keda-operator";
 
+/// Annotation on a ScaledObject: `hpa` or `direct`.
+pub const SCALING_MODE: &str = "shoal.dev/scaling-mode";
+
 /// Annotation: stop scaling and leave the workload as it is.
 pub const PAUSED: &str = "autoscaling.keda.sh/paused";
 /// Annotation: stop scaling and set the workload to this many replicas.

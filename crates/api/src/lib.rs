@@ -12,6 +12,7 @@ mod authentication;
 mod cloud_event;
 mod conditions;
 mod crds;
+pub mod insight;
 pub mod labels;
 mod scaled_job;
 mod scaled_object;

@@ -221,7 +221,7 @@ pub struct ScaledObjectStatus {
     /// The name of the metric that carries the formula's result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub composite_scaler_name: Option<String>,
-    /// Ready, Active, Fallback, Paused and HPAActive.
+    /// Ready, Active, Fallback, Paused, HPAActive and DirectScaling.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// Failures by metric name. Kept only when fallback is set.

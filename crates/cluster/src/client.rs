@@ -8,17 +8,18 @@ use std::{
 };
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
-    Api, Client, Config, Resource, config::Kubeconfig, core::NamespaceResourceScope,
-    runtime::watcher,
+    Api, Client, Config, Resource, client::ClientBuilder, config::Kubeconfig,
+    core::NamespaceResourceScope, runtime::watcher,
 };
 use prometheus::IntCounterVec;
 use serde::de::DeserializeOwned;
 use shoal_service::metrics;
 use tokio::time::timeout;
 
-use crate::{Change, Error, Priority, throttle::Throttle, watch::watch_all};
+use crate::{Change, Error, Priority, observer, throttle::Throttle, watch::watch_all};
 
 /// How long any one call may take, once it has been admitted.
 pub const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -57,6 +58,10 @@ pub struct ClusterArgs {
     /// At the start, ask the API server about each permission, and stay unready while one is missing
     #[arg(long, env = "SHOAL_CHECK_PERMISSIONS")]
     check_permissions: bool,
+
+    /// Change nothing, and report where Shoal would have done otherwise than the cluster did
+    #[arg(long, env = "SHOAL_OBSERVE_ONLY", value_parser = BoolishValueParser::new())]
+    observe_only: bool,
 }
 
 impl ClusterArgs {
@@ -71,8 +76,13 @@ impl ClusterArgs {
         };
         // A retry could land after the fence that allowed the first attempt has closed.
         config.default_retry = false;
-        let client = Client::try_from(config).context("cannot use the kubeconfig")?;
-        Ok(self.with_client(client))
+        let builder = ClientBuilder::try_from(config).context("cannot use the kubeconfig")?;
+        Ok(self.with_client(match self.observe_only {
+            true => builder
+                .with_layer(&observer::guard(&self.namespace))
+                .build(),
+            false => builder.build(),
+        }))
     }
 
     /// Like [`connect`](Self::connect), with a client that is already made.
@@ -88,7 +98,9 @@ impl ClusterArgs {
             client,
             namespace: self.namespace.clone(),
             watched,
-            check_permissions: self.check_permissions,
+            // To the API server even the question is a write.
+            check_permissions: self.check_permissions && !self.observe_only,
+            observe_only: self.observe_only,
             throttle: Throttle::new(self.kube_api_qps, self.kube_api_burst),
             calls: CALLS.clone(),
         }))
@@ -104,6 +116,7 @@ struct Inner {
     /// Empty for all.
     watched: Vec<String>,
     check_permissions: bool,
+    observe_only: bool,
     throttle: Throttle,
     calls: IntCounterVec,
 }
@@ -121,6 +134,11 @@ impl Cluster {
     /// The namespaces that Shoal looks after. Empty for all.
     pub fn watched(&self) -> &[String] {
         &self.0.watched
+    }
+
+    /// Whether this installation only compares itself with another autoscaler.
+    pub fn observes_only(&self) -> bool {
+        self.0.observe_only
     }
 
     pub(crate) fn checks_permissions(&self) -> bool {

@@ -57,6 +57,8 @@ pub struct Recorder {
     listener: Option<Arc<dyn Listener>>,
     queue: mpsc::Sender<(jiff::Timestamp, Notice)>,
     dropped: IntCounter,
+    /// The objects' events are another autoscaler's to give.
+    is_muted: bool,
 }
 
 impl Recorder {
@@ -71,6 +73,7 @@ impl Recorder {
             listener: None,
             queue,
             dropped: dropped.clone(),
+            is_muted: cluster.observes_only(),
         };
         let instance = instance[..instance.floor_char_boundary(MAX_INSTANCE)].to_owned();
         let work = async move {
@@ -111,6 +114,9 @@ impl Recorder {
         match notice.severity {
             Severity::Normal => tracing::info!(kind, %object, reason, "{message}"),
             Severity::Warning => tracing::warn!(kind, %object, reason, "{message}"),
+        }
+        if self.is_muted {
+            return;
         }
         notice
             .message

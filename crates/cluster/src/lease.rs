@@ -9,8 +9,14 @@ use k8s_openapi::{
 use kube::{ResourceExt, api::ObjectMeta};
 use shoal_sharding::{Heartbeat, Member, Shard, Standing};
 
+use crate::Cluster;
+
 /// The label on every shard's Lease.
 pub const LABEL: &str = "shoal.dev/shard";
+
+/// In its place for an observer, so that a coordinator gives slots only to shards of its own kind:
+/// one that observes does not hold back for KEDA.
+const OBSERVER_LABEL: &str = "shoal.dev/observer";
 
 pub const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 
@@ -19,8 +25,21 @@ const ADDRESS: &str = "shoal.dev/address";
 const ACKNOWLEDGED: &str = "shoal.dev/acknowledged";
 const DRAINING: &str = "shoal.dev/draining";
 
+/// The label on the Leases of this installation's shards.
+pub fn label(cluster: &Cluster) -> &'static str {
+    match cluster.observes_only() {
+        true => OBSERVER_LABEL,
+        false => LABEL,
+    }
+}
+
 /// `over` is the resourceVersion that a write of the result must replace.
 pub fn encode(member: &Member, duration: Duration, over: Option<String>) -> Lease {
+    encode_as(LABEL, member, duration, over)
+}
+
+/// Like [`encode`], under this [`label`].
+pub fn encode_as(label: &str, member: &Member, duration: Duration, over: Option<String>) -> Lease {
     let shard = &member.shard;
     let acknowledged = member
         .acknowledged
@@ -41,7 +60,7 @@ pub fn encode(member: &Member, duration: Duration, over: Option<String>) -> Leas
         metadata: ObjectMeta {
             name: Some(shard.id.clone()),
             resource_version: over,
-            labels: Some([(LABEL.into(), "true".into())].into()),
+            labels: Some([(label.into(), "true".into())].into()),
             annotations: Some(annotations.collect()),
             ..ObjectMeta::default()
         },

@@ -8,6 +8,7 @@ pub mod identity;
 mod key;
 mod labeller;
 pub mod lease;
+mod observer;
 mod permissions;
 pub mod table;
 mod throttle;

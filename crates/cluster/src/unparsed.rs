@@ -23,8 +23,8 @@ pub struct Unparsed<K> {
 #[derive(Debug, thiserror::Error)]
 #[error("{field}: {cause}")]
 pub struct ParseError {
-    field: String,
-    cause: serde_json::Error,
+    pub field: String,
+    pub cause: serde_json::Error,
 }
 
 /// Parses the part of an object that is called `name`. A missing part counts as empty.

@@ -55,7 +55,8 @@ pub(crate) async fn resolve(
         credentials.auth = file(lookup, path).await?;
         return Ok(credentials);
     }
-    if let Some(store) = unsupported_store(&spec) {
+    // To support one, give it a `Kind` and an `Origin`, between those of Secrets and tokens.
+    if let Some(store) = spec.unsupported_store() {
         return Err(Error::Unsupported { object, store });
     }
     for (parameter, origin) in origins(&spec) {
@@ -87,22 +88,6 @@ fn origins(spec: &TriggerAuthenticationSpec) -> BTreeMap<&str, Origin<'_>> {
         origins.insert(&to.parameter, Origin::Token { account });
     }
     origins
-}
-
-/// To support one of these, give it a [`Kind`] and an [`Origin`]. In this order, they come between
-/// Secrets and tokens.
-fn unsupported_store(spec: &TriggerAuthenticationSpec) -> Option<&'static str> {
-    let vault = spec.hashi_corp_vault.as_ref().map(|s| s.secrets.len());
-    let azure = spec.azure_key_vault.as_ref().map(|s| s.secrets.len());
-    let gcp = spec.gcp_secret_manager.as_ref().map(|s| s.secrets.len());
-    let aws = spec.aws_secret_manager.as_ref().map(|s| s.secrets.len());
-    let stores = [
-        ("hashiCorpVault", vault),
-        ("azureKeyVault", azure),
-        ("gcpSecretManager", gcp),
-        ("awsSecretManager", aws),
-    ];
-    (stores.into_iter()).find_map(|(store, secrets)| (secrets? > 0).then_some(store))
 }
 
 async fn value(

@@ -34,5 +34,6 @@ pub use reference::reference;
 pub use scaler::{Metric, Read, Reading, ResourceMetric, ResourceTarget, Scaler, Source};
 pub use tls::TlsVersion;
 pub use trigger::{
-    Built, Trigger, build, build_for_formula, check, env_names, keda_name, validate,
+    Built, Trigger, build, build_for_formula, check, env_names, inspect, keda_name, unused_keys,
+    validate,
 };

@@ -109,8 +109,8 @@ pub fn validate(
     }
 }
 
-/// The errors and the warnings.
-fn inspect(
+/// The same as [`check`], as the errors and the warnings.
+pub fn inspect(
     kind: &str,
     metadata: &BTreeMap<String, String>,
     metric_type: Option<&str>,
@@ -125,6 +125,14 @@ fn inspect(
     let mut reader = Reader::new(metadata, metric_type, auth, None).for_formula(for_formula);
     (kind.parse)(&mut reader);
     review(kind, reader)
+}
+
+/// The metadata keys that do nothing, and that [`check`] does not warn of.
+pub fn unused_keys<'a>(kind: &str, metadata: &'a BTreeMap<String, String>) -> Vec<&'a str> {
+    let kind = find(kind).filter(|kind| !kind.open_ended);
+    kind.map_or_else(Vec::new, |it| {
+        spelling::harmless(metadata, &(it.declared)())
+    })
 }
 
 /// The container variables that a trigger needs in [`Credentials::env`].

@@ -14,6 +14,8 @@ pub struct ActivationPolicy {
     /// The end of the initial cooldown.
     protected_until: Timestamp,
     controls: Controls,
+    /// Whether a count below the idle one is raised to it.
+    keeps_idle: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +42,22 @@ impl ActivationPolicy {
                 .checked_add(initial_cooldown)
                 .unwrap_or(Timestamp::MAX),
             controls,
+            keeps_idle: false,
         }
+    }
+
+    /// For an object without an HPA, which would raise any idle count above 0 to the minimum.
+    pub fn keeping_idle(self) -> Self {
+        Self {
+            keeps_idle: true,
+            ..self
+        }
+    }
+
+    /// When both cooldowns are over, unless a trigger is active before.
+    pub fn cooled_at(&self, last_active: Option<Timestamp>) -> Timestamp {
+        let end = last_active.map(|last| last.checked_add(self.cooldown).unwrap_or(Timestamp::MAX));
+        end.map_or(self.protected_until, |end| end.max(self.protected_until))
     }
 
     pub fn decide(
@@ -67,11 +84,11 @@ impl ActivationPolicy {
                 false => Action::Hold,
             };
         };
-        let cooled = now > self.protected_until
-            && last_active.is_none_or(|last| now.duration_since(last) > self.cooldown);
-        if replicas <= rest || self.controls.scale_in_paused {
+        if replicas < rest && self.keeps_idle && !self.controls.scale_out_paused {
+            Action::RaiseToMinimum(rest)
+        } else if replicas <= rest || self.controls.scale_in_paused {
             Action::Hold
-        } else if cooled {
+        } else if now > self.cooled_at(last_active) {
             Action::Deactivate(rest)
         } else {
             Action::CoolDown

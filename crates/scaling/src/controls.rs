@@ -6,6 +6,8 @@ use shoal_api::labels::{
     FORCE_ACTIVATION, PAUSED, PAUSED_REPLICAS, PAUSED_SCALE_IN, PAUSED_SCALE_OUT,
 };
 
+use crate::Invalid;
+
 /// What a ScaledObject's annotations ask for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Controls {
@@ -19,8 +21,14 @@ pub struct Controls {
 
 /// The object's owner meant to pause it, so a caller must not go on scaling.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("annotation {PAUSED_REPLICAS}: must be a whole number, 0 or more, not {0:?}")]
-pub struct BadPausedReplicas(String);
+#[error(transparent)]
+pub struct BadPausedReplicas(Invalid);
+
+impl From<BadPausedReplicas> for Invalid {
+    fn from(error: BadPausedReplicas) -> Self {
+        error.0
+    }
+}
 
 impl Controls {
     pub fn from_annotations(
@@ -60,7 +68,11 @@ fn replica_count(text: &str) -> Result<i32, BadPausedReplicas> {
         _ => text.trim(),
     };
     let count = whole.parse().ok().filter(|count| *count >= 0);
-    count.ok_or_else(|| BadPausedReplicas(text.chars().take(32).collect()))
+    count.ok_or_else(|| {
+        let text: String = text.chars().take(32).collect();
+        let cause = format!("must be a whole number, 0 or more, not {text:?}");
+        BadPausedReplicas(Invalid::new(format!("annotation {PAUSED_REPLICAS}"), cause))
+    })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What `fleet`, `soak` and `faults` share: an installation to load, and a run's beginning and end.
+//! What the load tests share: an installation to load, and a run's beginning and end.
 
 mod args;
 mod client;

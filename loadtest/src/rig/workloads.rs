@@ -19,6 +19,8 @@ pub struct Workloads<'a> {
     interval: u32,
     pub deployments: Mirror<Replicas>,
     pub hpas: Mirror<()>,
+    /// For the ScaledObjects that are created.
+    pub annotations: Value,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,7 @@ impl<'a> Workloads<'a> {
                 generation: deployment.metadata.generation.unwrap_or(0),
             }),
             hpas: group.mirror(Kind::HorizontalPodAutoscaler, |_| ()),
+            annotations: json!({}),
             rig,
             group,
             interval,
@@ -50,6 +53,11 @@ impl<'a> Workloads<'a> {
 
     pub fn set_active(&self, index: usize, is_active: bool) {
         let value = if is_active { Self::value(index) } else { 0.0 };
+        self.rig.backend.set(&self.group.name(index), value);
+    }
+
+    pub fn ask_for(&self, index: usize, replicas: i64) {
+        let value = replicas as f64 * THRESHOLD;
         self.rig.backend.set(&self.group.name(index), value);
     }
 
@@ -86,7 +94,7 @@ impl<'a> Workloads<'a> {
             "cooldownPeriod": 0,
             "triggers": triggers,
         });
-        let object = json!({"spec": spec});
+        let object = json!({"metadata": {"annotations": self.annotations}, "spec": spec});
         self.group.create(Kind::ScaledObject, index, object).await
     }
 

@@ -1,4 +1,4 @@
-//! Small forms of `fleet`, `soak` and `faults`, run as a user runs them and judged by counts.
+//! Small forms of the load tests, run as a user runs them and judged by counts.
 
 use std::{fs, path::PathBuf, process::Command, time::Duration};
 
@@ -234,5 +234,16 @@ async fn wake_a_sleeper(client: &Client) -> Result<()> {
     Api::<Deployment>::namespaced(client.clone(), &namespace.await?)
         .patch_scale("app-3", &Default::default(), &one)
         .await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_small_surge_scales_every_workload_in_both_modes() -> Result<()> {
+    let run = Outcome::of("surge --objects 20 --interval 1 --shards 2").await?;
+    assert!(run.has_passed);
+    assert_eq!(run.values("Workloads scaled"), [20.0, 20.0]);
+    assert_eq!(run.values("99% have their new count").len(), 2);
+    assert_eq!(run.values("A single change, after its poll").len(), 1);
+    assert_eq!(run.values("HPAs"), [0.0]);
     Ok(())
 }

@@ -5,6 +5,8 @@ mod backends;
 mod bad_input;
 mod commands;
 mod credentials;
+mod differential;
+mod direct;
 mod fallback;
 mod handover;
 mod hpa;

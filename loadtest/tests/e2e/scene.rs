@@ -3,12 +3,16 @@
 use std::{ops::Deref, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1, events::v1::Event};
+use futures::StreamExt;
+use k8s_openapi::api::{
+    apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler, core::v1, events::v1::Event,
+};
 use kube::{
     Api, ResourceExt,
-    api::{ListParams, Patch},
+    api::{ListParams, Patch, WatchEvent, WatchParams},
 };
 use serde_json::{Value, json};
+use shoal_api::labels::SCALING_MODE;
 use shoal_scaling::Milli;
 use shoal_testbed::{
     Cluster, CountingBackend, Google,
@@ -17,7 +21,8 @@ use shoal_testbed::{
     wait::{self, PATIENCE},
     workload::{Condition, Namespace, prometheus_trigger},
 };
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
+use tokio_util::task::AbortOnDropHandle;
 
 /// The cluster of the tests that leave its processes alone.
 pub struct Shared {
@@ -31,7 +36,10 @@ pub async fn shared() -> Result<&'static Shared> {
         let google = Google::start()?;
         let operator = Extras::default()
             .env("SHOAL_GCP_MONITORING_URL", google.monitoring_url())
-            .env("GCE_METADATA_HOST", google.metadata_host());
+            .env("GCE_METADATA_HOST", google.metadata_host())
+            // As the testbed's HPA controller has them.
+            .env("SHOAL_DIRECT_SYNC_PERIOD", "2s")
+            .env("SHOAL_DIRECT_DOWNSCALE_STABILIZATION", "5s");
         let cluster = Cluster::start(options(2, operator)).await?;
         Ok(Shared { cluster, google })
     };
@@ -63,6 +71,23 @@ pub struct Scene<'a> {
     pub cluster: &'a Cluster,
     pub backend: CountingBackend,
     namespace: Namespace,
+}
+
+pub struct Trail {
+    counts: watch::Receiver<Vec<i32>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Trail {
+    /// The counts so far, once the last is `last`.
+    pub async fn up_to(&self, last: i32) -> Result<Vec<i32>> {
+        until(format!("a trail that ends at {last}"), async || {
+            let counts = self.counts.borrow().clone();
+            ensure!(counts.ends_with(&[last]), "{counts:?}");
+            Ok(counts)
+        })
+        .await
+    }
 }
 
 impl Deref for Scene<'_> {
@@ -105,6 +130,48 @@ impl<'a> Scene<'a> {
         self.deployment(name, replicas).await?;
         let usual = json!({"pollingInterval": 1, "cooldownPeriod": 0, "triggers": [self.trigger(name, value)]});
         self.scaled_object(name, with(usual, spec)).await.map(drop)
+    }
+
+    /// The same, with the annotation that asks for `mode`.
+    pub async fn workload_in(
+        &self,
+        mode: &str,
+        name: &str,
+        replicas: i32,
+        value: f64,
+        spec: Value,
+    ) -> Result<()> {
+        self.deployment(name, replicas).await?;
+        let usual = json!({"scaleTargetRef": {"name": name}, "pollingInterval": 1, "cooldownPeriod": 0, "triggers": [self.trigger(name, value)]});
+        let metadata = json!({"name": name, "annotations": {SCALING_MODE: mode}});
+        self.apply(json!({"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": metadata, "spec": with(usual, spec)})).await.map(drop)
+    }
+
+    /// Each replica count that a Deployment has from now on, while the guard is kept.
+    pub async fn trail(&self, name: &str) -> Result<Trail> {
+        let api = self.api::<Deployment>();
+        let now = api.get(name).await?;
+        let params = WatchParams::default().fields(&format!("metadata.name={name}"));
+        let mut changes = api
+            .watch(&params, &now.resource_version().unwrap())
+            .await?
+            .boxed();
+        let replicas = |deployment: Deployment| deployment.spec.unwrap().replicas.unwrap();
+        let (sender, counts) = watch::channel(vec![replicas(now)]);
+        let task = tokio::spawn(async move {
+            while let Some(Ok(change)) = changes.next().await {
+                if let WatchEvent::Modified(deployment) = change {
+                    sender.send_modify(|counts| {
+                        counts.push(replicas(deployment));
+                        counts.dedup();
+                    });
+                }
+            }
+        });
+        Ok(Trail {
+            counts,
+            _task: AbortOnDropHandle::new(task),
+        })
     }
 
     pub async fn secret(&self, name: &str, key: &str, value: &str) -> Result<()> {

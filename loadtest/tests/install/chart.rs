@@ -85,6 +85,9 @@ async fn a_wrong_value_is_refused_by_its_key() {
         ("prometheus.metricServer.port=6443", "port"),
         ("opentelemetry.operator.enabled=true", "collector.uri"),
         (monitors, "prometheus.operator"),
+        ("scalingMode=fast", "scalingMode"),
+        ("directScaling.tolerance=1.5", "tolerance"),
+        ("directScaling.syncPeriod=2h", "directScaling.syncPeriod"),
     ] {
         let refusal = render(&format!("--set {setting}")).await.unwrap_err();
         let refusal = refusal.root_cause().to_string();
@@ -102,6 +105,9 @@ async fn options_reach_the_pods() {
         ("operator", "KEDA_RESTRICT_SECRET_ACCESS", "true"),
         ("operator", "HTTPS_PROXY", "http://proxy.invalid:3128"),
         ("operator", "SHOAL_LOG_LEVEL", "debug"),
+        ("operator", "SHOAL_SCALING_MODE", "direct"),
+        ("coordinator", "SHOAL_SCALING_MODE", "direct"),
+        ("operator", "SHOAL_DIRECT_TOLERANCE", "0"),
         ("adapter", "SHOAL_LOG_LEVEL", "warn"),
         ("adapter", "SHOAL_PROFILING_PORT", "8083"),
     ] {
@@ -209,4 +215,44 @@ async fn the_api_server_takes_every_option_and_grants_no_more_than_was_asked() -
         );
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn an_observer_registers_nothing_and_may_write_only_at_home() {
+    let flags = "--values everything.yaml --set observeOnly=true,crds.install=true";
+    let objects = Objects::render(flags).await;
+    assert!(objects.find("Deployment", "shoal-adapter").is_none());
+    let mut rules_abroad = 0;
+    for object in &objects.0 {
+        let kind = object["kind"].as_str().unwrap();
+        let registers = ["APIService", "Webhook", "CustomResourceDefinition", "Job"];
+        assert!(!registers.iter().any(|it| kind.contains(it)), "{object}");
+        if kind.ends_with("Binding") {
+            let role = |field: &str| object["roleRef"][field].as_str().unwrap();
+            objects.get(role("kind"), role("name"));
+        }
+        if object["metadata"]["namespace"] != "shoal" {
+            for rule in object["rules"].as_array().into_iter().flatten() {
+                let reads = |verb: &Value| ["get", "list", "watch"].iter().any(|it| verb == it);
+                assert!(
+                    rule["verbs"].as_array().unwrap().iter().all(reads),
+                    "{rule}"
+                );
+                rules_abroad += 1;
+            }
+        }
+    }
+    assert!(rules_abroad > 10);
+}
+
+#[tokio::test]
+async fn values_from_before_a_setting_existed_still_render() {
+    let flags = "--set scalingMode=null,directScaling=null,observeOnly=null,observeGrace=null";
+    let objects = Objects::render(flags).await;
+    assert_eq!(objects.variable("operator", "SHOAL_SCALING_MODE"), ["hpa"]);
+    assert!(
+        objects
+            .variable("operator", "SHOAL_DIRECT_TOLERANCE")
+            .is_empty()
+    );
 }

@@ -45,3 +45,5 @@ volumes:
     extraVolumeMounts: [{name: scratch, mountPath: /scratch}]
 extraObjects:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: extra, namespace: "{{ .Release.Namespace }}"}}
+scalingMode: direct
+directScaling: {tolerance: 0}

@@ -3,8 +3,11 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 mod chart;
+mod deployed;
 mod lifecycle;
+mod observer;
 mod permissions;
+mod plugin;
 mod reader;
 mod shop;
 mod terminal;

@@ -1,4 +1,4 @@
-//! An administrator's shell, with helm and kubectl.
+//! An administrator's shell, with helm, kubectl and its plugin.
 
 use std::{
     env,
@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use shoal_testbed::{Sandbox, tools};
+use shoal_testbed::{Sandbox, cluster::build_folder, tools};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -22,7 +22,7 @@ pub struct Terminal {
 impl Terminal {
     /// Works in the sandbox's state folder, and reaches no cluster but the one given.
     pub async fn open(sandbox: &Sandbox, kubeconfig: Option<&Path>) -> Result<Self> {
-        let mut folders = Vec::new();
+        let mut folders = vec![build_folder()?];
         for tool in [tools::HELM, tools::KUBECTL] {
             folders.extend(tool.path().await?.parent().map(Path::to_owned));
         }

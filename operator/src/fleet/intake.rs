@@ -32,6 +32,14 @@ pub fn in_slots(slots: SlotSet) -> watcher::Config {
     watcher::Config::default().labels(&format!("{} in ({slots})", labels::SLOT))
 }
 
+/// Selects at least the objects in `slots`, and their HPAs. An observer cannot count on labels.
+pub fn selecting(shard: &Shard, slots: SlotSet) -> watcher::Config {
+    match shard.cluster.observes_only() {
+        true => watcher::Config::default(),
+        false => in_slots(slots),
+    }
+}
+
 fn claims(tenure: &Tenure) -> Vec<Claim> {
     let claim = |slot| {
         Some(Claim {
@@ -90,10 +98,18 @@ impl<T: Managed> Fleet<T> {
             if owned_are_listed.await.is_err() {
                 return;
             }
-            let mut changes = shard.cluster.watch(in_slots(slots));
+            let mut changes = shard
+                .cluster
+                .watch::<Unparsed<T::Resource>>(selecting(shard, slots));
             while let Some(change) = changes.next().await {
                 match change {
-                    Change::Applied(object) => self.apply(object, held),
+                    Change::Applied(object) => {
+                        let is_labelled = T::Resource::is_labelled(&object.metadata);
+                        if !is_labelled && !shard.cluster.observes_only() {
+                            self.labeller.add(Key::of(&object.metadata));
+                        }
+                        self.apply(object, held);
+                    }
                     Change::Deleted(object) => {
                         let key = Key::of(&object.metadata);
                         self.labeller.remove(&key);
@@ -128,9 +144,6 @@ impl<T: Managed> Fleet<T> {
 
     fn apply(&self, object: Unparsed<T::Resource>, held: &[Claim]) {
         let key = Key::of(&object.metadata);
-        if !T::Resource::is_labelled(&object.metadata) {
-            self.labeller.add(key.clone());
-        }
         // A cloned manifest may carry another object's slot. Its owner is whoever holds the right one.
         let slot = key.slot();
         let Ok(position) = held.binary_search_by_key(&slot, |claim| claim.slot) else {

@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     doorbell::{Doorbell, Reason},
-    intake::in_slots,
+    intake::{in_slots, selecting},
     record::{Record, Snapshot},
     retry::{Retry, Setback},
     stage::{Progress, Stage},

@@ -19,6 +19,8 @@ const COMMON: &[u8] = concat!(
     r#""reason":"ScalerNotActive","status":"False","type":"Active"},"#,
     r#"{"message":"scaling is disabled since the replica count of the target is zero","#,
     r#""reason":"ScalingDisabled","status":"True","type":"HPAActive"}],"#,
+    r#"{"shoal.dev/scaling-mode":"direct"}{"message":"The shard sets the replica count, without an HPA","#,
+    r#""reason":"ScaledDirectly","status":"True","type":"DirectScaling"}],"#,
     r#"{"message":"HPA is actively scaling","reason":"HPAActive","#,
     r#"{"authenticationsTypes":"","conditions":["#,
     r#"{"message":"ScaledObject is defined correctly and is ready for scaling","#,

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use shoal_api::{ConditionType, Conditions};
+use shoal_api::{ConditionType, Conditions, insight::Explanation};
 use shoal_cluster::{Error, Key, Sharded, digest};
 use shoal_scaling::{Activity, activity::HEARTBEAT};
 use tokio::time::Instant;
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::{Managed, Reason, Record, Retry, Setback, Snapshot, doorbell::Rings, record::Manifest};
 use crate::{
     shard::Shard,
-    triggers::{Evicted, Triggers},
+    triggers::{Evicted, Triggers, summary},
 };
 
 /// For a cache so small that scalers are evicted before they can be used.
@@ -46,6 +46,21 @@ impl<Plan> Stage<Plan> {
             Self::Scaling(plan) => Some(plan.clone()),
             _ => None,
         }
+    }
+
+    /// The part of an explanation that the stage alone gives.
+    pub fn explain(&self, shard: &Shard, triggers: fn(&Plan) -> &Triggers) -> Explanation {
+        let mut explanation = Explanation {
+            shard: shard.name.clone(),
+            ..Explanation::default()
+        };
+        match self {
+            Self::Loading => explanation.loading = true,
+            Self::Failed(cause) => explanation.fault = Some(cause.to_string()),
+            Self::Paused => explanation.paused = true,
+            Self::Scaling(plan) => explanation.triggers = summary::facts(triggers(plan)),
+        }
+        explanation
     }
 }
 

@@ -62,6 +62,17 @@ impl Activeness {
 }
 
 impl Readiness {
+    /// What is wrong, if anything.
+    pub fn fault(&self) -> Option<&str> {
+        match self {
+            Self::Ready => None,
+            Self::CheckFailed(cause) | Self::Refused(cause) => Some(cause),
+            Self::TriggerError(cause)
+            | Self::PartialTriggerError(cause)
+            | Self::NoReplicaCount(cause) => Some(cause),
+        }
+    }
+
     /// For an object of which something is failing.
     pub fn failing(triggers: &Triggers, active: bool, other: Option<String>) -> Self {
         let complaints = triggers

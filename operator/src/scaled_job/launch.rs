@@ -11,7 +11,7 @@ use kube::{
 };
 use shoal_api::ScaledJobStatus;
 use shoal_cluster::{Error, OrMissing, Priority};
-use shoal_scaling::jobs::{JobCounts, Queue};
+use shoal_scaling::jobs::{Demand, JobCounts, Queue};
 
 use super::{Plan, Turn, template::template};
 use crate::{
@@ -21,6 +21,27 @@ use crate::{
 };
 
 const CONCURRENCY: usize = 8;
+
+impl Plan {
+    /// What the triggers last asked for. One that failed is skipped.
+    pub(super) fn demand(&self) -> (Demand, Readiness) {
+        let queues = self.triggers.sources.iter().filter_map(|source| {
+            let (reading, target) = (source.sample().reading()?, source.definition.target);
+            Some(Queue {
+                length: reading.value,
+                active: reading.active,
+                target,
+            })
+        });
+        let queues: Vec<_> = queues.collect();
+        let demand = self.policy.demand(&queues);
+        let readiness = match queues.len() == self.triggers.sources.len() {
+            true => Readiness::Ready,
+            false => Readiness::failing(&self.triggers, demand.active, None),
+        };
+        (demand, readiness)
+    }
+}
 
 impl Turn<'_> {
     pub(super) async fn poll(&mut self, plan: &Plan) -> Result<(), Evicted> {
@@ -34,23 +55,10 @@ impl Turn<'_> {
         plan.triggers.settled().await;
         summary::complain(self.shard, self.record, &plan.triggers);
 
-        let queues = plan.triggers.sources.iter().filter_map(|source| {
-            let (reading, target) = (source.sample().reading()?, source.definition.target);
-            Some(Queue {
-                length: reading.value,
-                active: reading.active,
-                target,
-            })
-        });
-        let queues: Vec<_> = queues.collect();
-        let demand = plan.policy.demand(&queues);
+        let (demand, readiness) = plan.demand();
         self.state
             .progress
             .observe(self.record.key(), demand.active);
-        let readiness = match queues.len() == plan.triggers.sources.len() {
-            true => Readiness::Ready,
-            false => Readiness::failing(&plan.triggers, demand.active, None),
-        };
         let activeness = Some(if demand.active {
             Activeness::Active
         } else {

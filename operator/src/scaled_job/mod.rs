@@ -2,11 +2,14 @@
 //!
 //! At each poll the `index` counts the Jobs that exist and the `ledger` those that are on their way.
 //! `launch` starts what is missing, `cleanup` deletes what is old, and `report` keeps the status true.
+//! A shard that only watches does `observe` in place of all that.
 
 mod cleanup;
+mod explain;
 mod index;
 mod launch;
 mod ledger;
+mod observe;
 mod reconcile;
 mod report;
 mod template;
@@ -57,6 +60,8 @@ struct State {
     first_generation: i64,
     /// Why the last Jobs could not be made, if that will not pass by itself.
     refusal: Option<Arc<str>>,
+    /// For an observer: a digest of the Jobs that there were at the last poll.
+    seen_jobs: u64,
 }
 
 /// One turn of one object.
@@ -94,6 +99,7 @@ impl Managed for Object {
             standing: None,
             first_generation: snapshot.manifest.generation,
             refusal: None,
+            seen_jobs: 0,
         };
         Self {
             ledger: Mutex::new(Ledger::new(
@@ -135,7 +141,8 @@ impl Turn<'_> {
         let rings = self.record.bell.answer();
         // Only now, so that no ring is answered with an older version than the one it was for.
         self.snapshot = self.record.latest();
-        if self.snapshot.terminating {
+        let observes = self.shard.cluster.observes_only();
+        if self.snapshot.terminating && !observes {
             *self.object.stage.lock() = Stage::Failed("the ScaledJob is being deleted".into());
             let released = self
                 .record
@@ -154,6 +161,9 @@ impl Turn<'_> {
                 .should_reconcile(rings, triggers.as_deref())
         {
             self.reconcile(edited, triggers).await;
+        }
+        if observes {
+            return self.observe(began).await;
         }
         self.remove_strays().await;
 

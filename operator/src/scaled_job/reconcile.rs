@@ -36,9 +36,11 @@ impl Turn<'_> {
 
     async fn plan(&mut self, previous: Option<Arc<Triggers>>) -> Result<Stage<Plan>, Setback> {
         let (shard, record, manifest) = (self.shard, self.record, self.snapshot.manifest.clone());
-        // One that KEDA left would only hold up deletion.
-        let finalizer = record.set_finalizer(shard, &mut self.snapshot, false).await;
-        finalizer.map_err(|error| Setback::of("cannot remove the finalizer", &error))?;
+        if !shard.cluster.observes_only() {
+            // One that KEDA left would only hold up deletion.
+            let finalizer = record.set_finalizer(shard, &mut self.snapshot, false).await;
+            finalizer.map_err(|error| Setback::of("cannot remove the finalizer", &error))?;
+        }
         if job_is_paused(&manifest.annotations()) {
             return Ok(Stage::Paused);
         }

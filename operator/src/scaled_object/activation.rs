@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Plan, Turn};
 use crate::{
-    fleet::{Activeness, Readiness, Setback, Standing},
+    fleet::{Activeness, Readiness, Reason, Setback, Standing},
     targets::Replicas,
     triggers::summary,
 };
@@ -78,19 +78,20 @@ impl Turn<'_> {
             plan.activation
                 .decide(triggers, replicas.count, last_active, Timestamp::now());
         let confirming = self.state.confirming.take();
-        let count = match action {
-            Action::Hold => return self.state.progress.act.clear(),
-            Action::CoolDown => return standing.activeness = Some(Activeness::CoolingDown),
-            Action::Deactivate(count) => {
-                // Work may have arrived since a reading that is most of an interval old.
-                let since = confirming.unwrap_or_else(|| plan.triggers.fresh_since());
-                if !plan.triggers.insist_on(since) {
-                    self.state.confirming = Some(since);
-                    return standing.activeness = Some(Activeness::CoolingDown);
-                }
-                count
+        if action == Action::CoolDown {
+            standing.activeness = Some(Activeness::CoolingDown);
+        }
+        let autoscaler = self.governor(plan, replicas.count);
+        let count = match (action, autoscaler) {
+            (Action::Hold | Action::CoolDown, Some(autoscaler)) => {
+                let steer = self.steer(plan, autoscaler, replicas, confirming, standing);
+                return Box::pin(steer).await;
             }
-            Action::Activate(count) | Action::RaiseToMinimum(count) => count,
+            (Action::Hold | Action::CoolDown, None) => return self.state.progress.act.clear(),
+            (Action::Deactivate(_), _) if !self.has_fresh_readings(plan, confirming) => {
+                return standing.activeness = Some(Activeness::CoolingDown);
+            }
+            (Action::Activate(to) | Action::Deactivate(to) | Action::RaiseToMinimum(to), _) => to,
         };
         if self.state.progress.act.is_waiting() {
             return;
@@ -98,9 +99,22 @@ impl Turn<'_> {
         let outcome = Box::pin(self.scale(plan, replicas, count, standing)).await;
         self.tell(plan, action, replicas.count, &outcome);
         self.state.progress.act.after(&outcome);
+        if outcome.is_ok() && plan.driver.autoscaler().is_some() {
+            // A workload that has just woken may need more than its minimum.
+            self.record.bell.ring(Reason::Report);
+        }
     }
 
-    async fn scale(
+    /// Work may have arrived since a reading that is most of an interval old, so no replica is removed
+    /// on one. `confirming` is what the last turn left in the state.
+    pub(super) fn has_fresh_readings(&mut self, plan: &Plan, confirming: Option<Instant>) -> bool {
+        let since = confirming.unwrap_or_else(|| plan.triggers.fresh_since());
+        let are_fresh = plan.triggers.insist_on(since);
+        self.state.confirming = (!are_fresh).then_some(since);
+        are_fresh
+    }
+
+    pub(super) async fn scale(
         &mut self,
         plan: &Plan,
         from: &Replicas,
@@ -116,11 +130,16 @@ impl Turn<'_> {
             .await
     }
 
+    /// Whether a failure to scale deserves an event.
+    pub(super) fn is_news(&self, error: &Error) -> bool {
+        let is_routine = error.is_conflict() || matches!(error, Error::Fenced);
+        !is_routine && self.state.progress.act.failures() == 0
+    }
+
     fn tell(&self, plan: &Plan, action: Action, from: i32, outcome: &Result<(), Error>) {
         let (shard, record, target) = (self.shard, self.record, &plan.target);
         match (action, outcome) {
-            (_, Err(error)) if error.is_conflict() || matches!(error, Error::Fenced) => {}
-            (_, Err(_)) if self.state.progress.act.failures() > 0 => {}
+            (_, Err(error)) if !self.is_news(error) => {}
             (Action::Activate(to), Ok(())) => {
                 let message = format!("Scaled {target} from {from} to {to}, {}", cause(plan));
                 record.inform(shard, "KEDAScaleTargetActivated", message);
@@ -148,7 +167,7 @@ impl Turn<'_> {
     }
 }
 
-fn readiness(plan: &Plan, triggers: &Assessment) -> Readiness {
+pub(super) fn readiness(plan: &Plan, triggers: &Assessment) -> Readiness {
     // Fallback is the author's answer to a backend that fails, but not to a mistake of their own.
     let is_mistake = triggers.formula_error.is_some()
         || plan.triggers.sources.iter().any(|s| s.definition.unbuilt);

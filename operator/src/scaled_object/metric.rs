@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use shoal_api::Fallback;
 use shoal_cluster::Priority;
-use shoal_scaling::{Answer, Milli, TargetType, fallback};
+use shoal_scaling::{Answer, Milli, Modifiers, TargetType, fallback};
 
 use super::{COMPOSITE_METRIC, Object, Plan};
 use crate::{fleet::Stage, triggers::Evicted};
@@ -27,6 +27,27 @@ pub enum NoMetric {
     Formula(String),
     #[error("fallback failed: {0}")]
     Fallback(String),
+}
+
+/// One external metric, and what it is steered toward.
+pub(super) struct Goal<'a> {
+    pub metric: &'a str,
+    /// As an HPA is told it.
+    pub target: Milli,
+    pub target_type: TargetType,
+    /// By the latest readings.
+    pub answer: Answer,
+    to_milli: fn(f64) -> Milli,
+}
+
+impl Goal<'_> {
+    /// `None` if something failed, or fallback stands in.
+    pub fn value(&self) -> Option<Milli> {
+        match self.answer {
+            Answer::Value(value) => Some((self.to_milli)(value)),
+            _ => None,
+        }
+    }
 }
 
 impl From<Evicted> for NoMetric {
@@ -52,43 +73,54 @@ impl Object {
 }
 
 impl Plan {
-    async fn metric(&self, name: &str) -> Result<(String, Milli), NoMetric> {
-        let (triggers, policy) = (&self.triggers, &self.metrics);
-        if let Some(modifiers) = &policy.modifiers {
-            // As in KEDA, any name gives the formula's result.
-            try_join_all(
-                triggers
-                    .sources
-                    .iter()
-                    .map(|source| triggers.freshen(source)),
-            )
-            .await?;
-            let answer = policy.composite(modifiers, &triggers.states());
-            let value = self
-                .value(
-                    answer,
-                    Milli::truncated,
-                    modifiers.target,
-                    modifiers.metric_type,
-                )
-                .await?;
-            return Ok((COMPOSITE_METRIC.into(), value));
+    /// The formula's metric, or else each trigger's.
+    pub(super) fn goals(&self) -> Vec<Goal<'_>> {
+        match &self.metrics.modifiers {
+            Some(modifiers) => vec![self.composite_goal(modifiers)],
+            None => (0..self.triggers.sources.len())
+                .map(|position| self.goal(position))
+                .collect(),
         }
-        let position = self
-            .position_of(name)
-            .ok_or_else(|| NoMetric::Unknown(name.into()))?;
-        let source = &triggers.sources[position];
-        triggers.freshen(source).await?;
-        let (answer, definition) = (policy.single(position, &source.state()), &source.definition);
-        let value = self
-            .value(
-                answer,
-                Milli::rounded,
-                definition.target,
-                definition.target_type,
-            )
-            .await?;
-        Ok((definition.metric.to_string(), value))
+    }
+
+    fn composite_goal(&self, modifiers: &Modifiers) -> Goal<'_> {
+        Goal {
+            metric: COMPOSITE_METRIC,
+            target: Milli::truncated(modifiers.target),
+            target_type: modifiers.metric_type,
+            answer: self.metrics.composite(modifiers, &self.triggers.states()),
+            to_milli: Milli::truncated,
+        }
+    }
+
+    fn goal(&self, position: usize) -> Goal<'_> {
+        let source = &self.triggers.sources[position];
+        Goal {
+            metric: &source.definition.metric,
+            target: Milli::truncated(source.definition.target),
+            target_type: source.definition.target_type,
+            answer: self.metrics.single(position, &source.state()),
+            to_milli: Milli::rounded,
+        }
+    }
+
+    async fn metric(&self, name: &str) -> Result<(String, Milli), NoMetric> {
+        let triggers = &self.triggers;
+        let goal = match &self.metrics.modifiers {
+            // As in KEDA, any name gives the formula's result.
+            Some(modifiers) => {
+                let sources = triggers.sources.iter();
+                try_join_all(sources.map(|source| triggers.freshen(source))).await?;
+                self.composite_goal(modifiers)
+            }
+            None => {
+                let position = self.position_of(name);
+                let position = position.ok_or_else(|| NoMetric::Unknown(name.into()))?;
+                triggers.freshen(&triggers.sources[position]).await?;
+                self.goal(position)
+            }
+        };
+        Ok((goal.metric.into(), self.value(goal).await?))
     }
 
     /// client-go turns the name into lower case.
@@ -97,17 +129,12 @@ impl Plan {
         sources.position(|source| source.definition.metric.to_lowercase() == name)
     }
 
-    async fn value(
-        &self,
-        answer: Answer,
-        to_milli: fn(f64) -> Milli,
-        target: f64,
-        target_type: TargetType,
-    ) -> Result<Milli, NoMetric> {
-        match answer {
-            Answer::Value(value) => Ok(to_milli(value)),
+    async fn value(&self, goal: Goal<'_>) -> Result<Milli, NoMetric> {
+        match goal.answer {
+            Answer::Value(value) => Ok((goal.to_milli)(value)),
             Answer::Fallback(fallback) => {
-                let value = Box::pin(self.fallback_value(&fallback, target, target_type)).await;
+                let value = self.fallback_value(&fallback, goal.target, goal.target_type);
+                let value = Box::pin(value).await;
                 value.map_err(|error| NoMetric::Fallback(error.to_string()))
             }
             Answer::TriggerFailed(position) => {
@@ -121,7 +148,7 @@ impl Plan {
     async fn fallback_value(
         &self,
         fallback: &Fallback,
-        target: f64,
+        target: Milli,
         target_type: TargetType,
     ) -> anyhow::Result<Milli> {
         let current = self.target.replicas(Priority::Scaling).await?;
@@ -130,11 +157,11 @@ impl Plan {
             TargetType::Value => Some(self.target.ready_pods().await?),
             TargetType::AverageValue => None,
         };
-        // The HPA divides by the target as it was told it.
-        let target = Milli::truncated(target).to_f64();
         let replicas = fallback::replicas(fallback, current.count);
         Ok(Milli::truncated(fallback::value(
-            target, replicas, ready_pods,
+            target.to_f64(),
+            replicas,
+            ready_pods,
         )?))
     }
 }

@@ -2,12 +2,16 @@
 //!
 //! When something has changed, `reconcile` turns the manifest into a [`Plan`] and an HPA. After each
 //! read of a trigger, `activation` moves the workload to or from zero, and `report` keeps the
-//! status true. Between one replica and many the HPA decides, and asks for each `metric`.
+//! status true. Between one replica and many the HPA decides, and asks for each `metric`;
+//! or, in `direct` mode, the turn does. A shard that only watches does `observe` in place of all that.
 
 mod activation;
 mod deletion;
+mod direct;
+mod explain;
 mod hpa;
 mod metric;
+mod observe;
 mod reconcile;
 mod report;
 mod takeover;
@@ -20,6 +24,10 @@ use shoal_scaling::{ActivationPolicy, Controls, MetricPolicy};
 use shoal_sharding::SlotSet;
 use tokio::{sync::oneshot, time::Instant};
 
+use self::{
+    direct::{Course, Driver},
+    metric::Goal,
+};
 pub use self::{hpa::Hpas, metric::NoMetric};
 use crate::{
     fleet::{Managed, Progress, Reason, Reasons, Record, Snapshot, Stage, Standing},
@@ -36,7 +44,7 @@ pub struct Object {
     pub record: Record<ScaledObject>,
     pub stage: Mutex<Stage<Plan>>,
     pub vitals: Vitals,
-    /// Only the turn locks this, so nobody ever waits for it.
+    /// Only an explanation ever waits for this.
     state: tokio::sync::Mutex<State>,
 }
 
@@ -46,6 +54,7 @@ pub struct Plan {
     pub metrics: MetricPolicy,
     pub controls: Controls,
     activation: ActivationPolicy,
+    driver: Driver,
     target: Arc<Target>,
 }
 
@@ -56,12 +65,13 @@ struct State {
     /// Built for a plan that has not come into force, because its HPA could not be written.
     unused_triggers: Option<Arc<Triggers>>,
     hpa: Option<hpa::Synced>,
+    course: Course,
     original_replicas: Option<i32>,
     /// The paused count that the workload has been set to. It is set after each edit, and not held there.
     paused_at: Option<i32>,
     /// A push counts as activity until the next poll could have seen the work.
     pushed_until: Option<Instant>,
-    /// While a deactivation waits for readings that are no older than this.
+    /// While a scale-down waits for readings that are no older than this.
     confirming: Option<Instant>,
     /// What the last owner had settled on, until the first reconcile makes `trust` of it.
     inherited_activity: Option<bool>,
@@ -102,6 +112,7 @@ impl Managed for Object {
             target: None,
             unused_triggers: None,
             hpa: None,
+            course: Course::Unknown,
             original_replicas: status.original_replica_count,
             paused_at: status.paused_replica_count,
             pushed_until: None,
@@ -145,8 +156,11 @@ impl Turn<'_> {
         let rings = self.record.bell.answer();
         // Only now, so that no ring is answered with an older version than the one it was for.
         self.snapshot = self.record.latest();
+        let observes = self.shard.cluster.observes_only();
         if self.snapshot.terminating {
-            Box::pin(self.finalize()).await;
+            if !observes {
+                Box::pin(self.finalize()).await;
+            }
             return self.state.progress.next_turn(began, None);
         }
 
@@ -159,6 +173,10 @@ impl Turn<'_> {
                 .should_reconcile(rings, triggers.as_deref());
         if reconcile {
             Box::pin(self.reconcile(edited, triggers)).await;
+        }
+
+        if observes {
+            return Box::pin(self.observe(began)).await;
         }
 
         let standing = match self.stage() {

@@ -5,14 +5,22 @@ use std::sync::Arc;
 use shoal_api::{ScaledObjectSpec, ScaledObjectStatus};
 use shoal_cluster::Priority;
 use shoal_credentials::Pod;
-use shoal_scaling::{ActivationPolicy, Controls, MetricPolicy, Modifiers, check_scaled_object};
+use shoal_scaling::{
+    ActivationPolicy, Controls, Invalid, MetricPolicy, Modifiers, check_scaled_object,
+};
 
-use super::{Plan, Turn, hpa};
+use super::{Driver, Plan, Turn, hpa};
 use crate::{
     fleet::{Setback, Stage},
     targets::{Replicas, Target},
     triggers::{Blueprint, Renewed, Triggers},
 };
+
+/// What checking a manifest leaves behind.
+struct Checked {
+    modifiers: Option<Box<Modifiers>>,
+    driver: Driver,
+}
 
 pub(super) fn restores(spec: &ScaledObjectSpec) -> bool {
     (spec.advanced.as_ref())
@@ -40,7 +48,10 @@ impl Turn<'_> {
             *self.object.stage.lock() = Stage::Loading;
         }
         let previous = self.state.unused_triggers.take_if(|_| edited).or(previous);
-        let outcome = self.plan(edited, previous).await;
+        let outcome = match self.shard.cluster.observes_only() {
+            true => self.plan_to_observe(edited, previous).await,
+            false => self.plan(edited, previous).await,
+        };
         let is_incomplete = |plan: &Plan| plan.triggers.is_outdated();
         if let Some(stage) = self
             .state
@@ -50,6 +61,7 @@ impl Turn<'_> {
             if let Stage::Failed(_) = stage {
                 self.object.vitals.count_error();
             }
+            self.state.course.carry_over(&stage);
             *self.object.stage.lock() = stage;
         }
     }
@@ -78,26 +90,76 @@ impl Turn<'_> {
             .await;
         finalizer.map_err(|error| Setback::of("cannot set the finalizer", &error))?;
         // A pause is often the answer to a mistake in the manifest, and must work despite it.
-        let mut modifiers = None;
-        if !controls.paused {
-            check_scaled_object(record.key().name(), &spec)?;
-            modifiers = Modifiers::from_spec(&spec)?.map(Box::new);
-        }
+        let checked = (!controls.paused).then(|| self.check(&spec, controls));
+        let checked = checked.transpose()?;
 
         let target = self.find_target(&spec).await?;
-        self.state.trust = self
-            .trust(status.hpa_name.as_deref())
-            .filter(|_| !controls.paused);
+        let driver = checked.as_ref().map(|checked| &checked.driver);
+        self.state.trust = self.trust(driver, status.hpa_name.as_deref());
         if self.state.trust.is_none() {
             let replicas = replicas_of(&target).await?;
             self.remember_original(&spec, &status, &replicas).await?;
             self.hold_at(controls.paused_replicas, &target, &replicas)
                 .await?;
         }
+        let Some(checked) = checked else {
+            return Ok(Stage::Paused);
+        };
+
+        let plan = self
+            .build(&spec, checked, controls, target, previous)
+            .await?;
+        self.state.unused_triggers = Some(plan.triggers.clone());
+        if plan.driver.autoscaler().is_some() {
+            // First, so that the workload never has two autoscalers.
+            self.remove_hpas(status.hpa_name.as_deref()).await?;
+            self.refuse_foreign_hpa(&spec).await?;
+        } else {
+            let wanted = hpa::wanted(record, &self.snapshot, &spec, &plan);
+            self.sync_hpa(wanted, status.hpa_name.as_deref()).await?;
+        }
+        self.state.unused_triggers = None;
+        Ok(Stage::Scaling(plan.into()))
+    }
+
+    /// The same, with nothing written.
+    async fn plan_to_observe(
+        &mut self,
+        edited: bool,
+        previous: Option<Arc<Triggers>>,
+    ) -> Result<Stage<Plan>, Setback> {
+        let _old_target = self.state.target.take_if(|_| edited);
+        let controls = Controls::from_annotations(&self.snapshot.manifest.annotations());
+        let controls = controls.map_err(|error| Setback::Invalid(error.to_string().into()))?;
         if controls.paused {
             return Ok(Stage::Paused);
         }
+        let spec: ScaledObjectSpec = self.snapshot.manifest.spec()?;
+        let checked = self.check(&spec, controls)?;
+        let target = self.find_target(&spec).await?;
+        let plan = self.build(&spec, checked, controls, target, previous);
+        Ok(Stage::Scaling(plan.await?.into()))
+    }
 
+    fn check(&self, spec: &ScaledObjectSpec, controls: Controls) -> Result<Checked, Invalid> {
+        check_scaled_object(self.record.key().name(), spec)?;
+        let annotations = self.snapshot.manifest.annotations();
+        Ok(Checked {
+            modifiers: Modifiers::from_spec(spec)?.map(Box::new),
+            driver: Driver::choose(self.shard, &annotations, spec, controls)?,
+        })
+    }
+
+    async fn build(
+        &mut self,
+        spec: &ScaledObjectSpec,
+        Checked { modifiers, driver }: Checked,
+        controls: Controls,
+        target: Arc<Target>,
+        previous: Option<Arc<Triggers>>,
+    ) -> Result<Plan, Setback> {
+        let (shard, record, manifest) = (self.shard, self.record, self.snapshot.manifest.clone());
+        let status: ScaledObjectStatus = self.snapshot.status();
         let failures = |prefix: &str| {
             let own = status
                 .health
@@ -125,8 +187,11 @@ impl Turn<'_> {
         let Renewed { triggers, warnings } = shard.scalers.renew(&blueprint, previous).await?;
         self.state.progress.warn(shard, record, warnings);
 
-        let activation = ActivationPolicy::new(&spec, controls, manifest.created);
-        let plan = Plan {
+        let mut activation = ActivationPolicy::new(spec, controls, manifest.created);
+        if driver.autoscaler().is_some() && !shard.cluster.observes_only() {
+            activation = activation.keeping_idle();
+        }
+        Ok(Plan {
             triggers,
             metrics: MetricPolicy {
                 fallback: spec.fallback,
@@ -134,13 +199,9 @@ impl Turn<'_> {
             },
             controls,
             activation,
+            driver,
             target,
-        };
-        let wanted = hpa::wanted(record, &self.snapshot, &spec, &plan);
-        self.state.unused_triggers = Some(plan.triggers.clone());
-        self.sync_hpa(wanted, status.hpa_name.as_deref()).await?;
-        self.state.unused_triggers = None;
-        Ok(Stage::Scaling(plan.into()))
+        })
     }
 
     pub(super) async fn find_target(

@@ -117,11 +117,15 @@ impl Turn<'_> {
         match self.stage() {
             Stage::Scaling(plan) => {
                 describe(&plan, &mut status);
+                plan.driver.apply(&mut status);
                 if let Some(health) = self.hpa_health() {
                     health.apply(&mut status.conditions);
                 }
             }
-            Stage::Paused => status.conditions.remove(ConditionType::HpaActive),
+            Stage::Paused => {
+                status.conditions.remove(ConditionType::HpaActive);
+                status.conditions.remove(ConditionType::DirectScaling);
+            }
             Stage::Loading | Stage::Failed(_) => {}
         }
         status

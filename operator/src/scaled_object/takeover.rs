@@ -7,7 +7,7 @@ use shoal_api::{ConditionType, ScaledObjectStatus};
 use shoal_cluster::Key;
 use tokio::time::Instant;
 
-use super::{Plan, Turn};
+use super::{Driver, Plan, Turn};
 use crate::fleet::Activeness;
 
 /// The last owner left the workload as its triggers wanted it.
@@ -33,12 +33,16 @@ pub(super) fn settled_activity(status: &ScaledObjectStatus) -> Option<bool> {
 }
 
 impl Turn<'_> {
-    /// Only the first reconcile can trust, and only if the last owner's HPA is in place.
-    pub(super) fn trust(&mut self, hpa_name: Option<&str>) -> Option<Trust> {
+    /// Only the first reconcile can trust, and only if the last owner's HPA is in place or there is
+    /// nothing for one to do. A paused object has no `driver`.
+    pub(super) fn trust(&mut self, driver: Option<&Driver>, hpa: Option<&str>) -> Option<Trust> {
         let active = self.state.inherited_activity.take()?;
-        let hpa = Key::new(self.record.key().namespace(), hpa_name?);
-        self.shard.hpas.fingerprint(&hpa)?;
-        Some(Trust {
+        let hpa = hpa.map(|name| Key::new(self.record.key().namespace(), name));
+        let is_looked_after = match driver?.autoscaler() {
+            Some(_) => !active && hpa.is_none(),
+            None => self.shard.hpas.fingerprint(&hpa?).is_some(),
+        };
+        is_looked_after.then(|| Trust {
             active,
             until: self.shard.targets.book_check(),
         })

@@ -22,7 +22,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use shoal_api::{ScaleTarget, ScaledObject};
-use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority, Unparsed, is_name};
+use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority, Unparsed, digest, is_name};
 use shoal_scaling::Invalid;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -145,6 +145,11 @@ impl Target {
 
     pub fn name(&self) -> &str {
         self.key.name()
+    }
+
+    /// Tells this workload from any other in its namespace.
+    pub fn digest(&self) -> u64 {
+        digest((&self.resource().group, &self.resource().kind, self.name()))
     }
 
     /// Such as `apps/v1.Deployment`.

@@ -162,6 +162,19 @@ impl Triggers {
         all
     }
 
+    /// Brings the next poll forward to `time`, except for triggers whose author wants few reads.
+    pub fn poll_by(&self, time: Instant) {
+        for source in self.sources.iter().filter(|it| !it.definition.use_cached) {
+            let mut sample = source.sample();
+            sample.due = sample.due.min(time);
+        }
+    }
+
+    /// When the latest read ended.
+    pub fn last_read(&self) -> Option<Instant> {
+        self.sources.iter().map(|source| source.sample().at).max()
+    }
+
     /// Makes every source due, since what it last said came from other scalers.
     fn supersede(&self) {
         self.each_sample(|sample| (sample.due, sample.superseded) = (Instant::now(), true));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use shoal_api::{ConditionType, Conditions, Trigger, TriggerActivity};
+use shoal_api::{ConditionType, Conditions, Trigger, TriggerActivity, insight::TriggerFacts};
 use shoal_cluster::Sharded;
 
 use super::Triggers;
@@ -41,6 +41,26 @@ pub fn activity(triggers: &Triggers) -> BTreeMap<String, TriggerActivity> {
         is_active: source.state().active,
     });
     metric_names(triggers).into_iter().zip(activity).collect()
+}
+
+pub fn facts(triggers: &Triggers) -> Vec<TriggerFacts> {
+    let facts = triggers.sources.iter().map(|source| {
+        let (definition, sample) = (&source.definition, source.sample());
+        TriggerFacts {
+            index: definition.trigger,
+            kind: definition.kind.to_string(),
+            name: definition.name.as_deref().map(String::from),
+            metric: definition.metric.to_string(),
+            value: sample.reading().map(|reading| reading.value),
+            active: sample.reading().is_some_and(|reading| reading.active),
+            threshold: (!definition.unbuilt).then_some(definition.target),
+            metric_type: definition.target_type.as_str().into(),
+            error: sample.error().map(ToString::to_string),
+            failures: sample.failures,
+            age_seconds: (sample.outcome.as_ref()).map(|_| sample.at.elapsed().as_secs()),
+        }
+    });
+    facts.collect()
 }
 
 /// Gives each new trigger error an event, unless the last owner has stored it, and so did that.

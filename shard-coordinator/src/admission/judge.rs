@@ -11,20 +11,24 @@ use k8s_openapi::api::{
     core::v1::{Container, LimitRange},
 };
 use kube::api::ListParams;
+use shoal_admission::{
+    Refusal, authentication, event_source,
+    remarks::{self, Remark},
+    scaled,
+};
 use shoal_api::{ScaledObject, ScaledObjectSpec};
 use shoal_cluster::{Cluster, Error, Key, OrMissing, Priority, Unparsed};
-use shoal_scaling::rules::is_resource;
+use shoal_scaling::{Mode, rules::is_resource};
 use tokio::time::timeout_at;
 
 use super::{
     counts::Counts,
     review::{Proposal, transfers},
     rules::{
-        authentication,
         conflicts::{self, Candidate, Rival},
-        event_source, requests, scaled,
+        requests,
     },
-    verdict::{Refusal, Verdict},
+    verdict::Verdict,
 };
 use crate::index::{
     Census, Index,
@@ -49,14 +53,16 @@ pub struct Judge {
     cluster: Cluster,
     index: Arc<Index>,
     counts: Counts,
+    mode: Mode,
 }
 
 impl Judge {
-    pub fn new(cluster: Cluster, index: Arc<Index>) -> Self {
+    pub fn new(cluster: Cluster, index: Arc<Index>, mode: Mode) -> Self {
         Self {
             cluster,
             index,
             counts: Counts::register(),
+            mode,
         }
     }
 
@@ -67,7 +73,11 @@ impl Judge {
                 self.counts.validation(key.namespace(), proposal.action);
                 self.scaled_object(&key, proposal).await
             }
-            Kind::ScaledJob => scaled::job(key.name(), &proposal.spec()?),
+            Kind::ScaledJob => {
+                let spec = proposal.spec()?;
+                let checked = scaled::job(&spec);
+                checked.map(|()| warnings(remarks::on_job(key.name(), &spec)))
+            }
             Kind::Authentication => {
                 authentication::check(&proposal.spec()?)?;
                 Ok(Vec::new())
@@ -85,7 +95,9 @@ impl Judge {
 
     async fn scaled_object(&self, key: &Key, proposal: &Proposal<'_>) -> Verdict {
         let spec = &proposal.spec()?;
-        let own = scaled::object(key.name(), spec)?;
+        scaled::object(key.name(), spec)?;
+        let annotations = proposal.object.metadata.annotations.clone();
+        let own = remarks::on_object(&annotations.unwrap_or_default(), spec, self.mode);
         let reader = Reader {
             cluster: &self.cluster,
             namespace: key.namespace(),
@@ -102,7 +114,7 @@ impl Judge {
             transfers: transfers(&proposal.object.metadata),
         };
         let rivals = self.claim(&reader, &candidate, proposal).await?;
-        Ok([workload, rivals, own].concat())
+        Ok([workload, rivals, warnings(own)].concat())
     }
 
     /// Looks for rivals and reserves under one lock, so that of two at once only one gets in. It
@@ -141,13 +153,17 @@ impl Judge {
     }
 }
 
+fn warnings(remarks: Vec<Remark>) -> Vec<String> {
+    remarks.iter().map(|it| it.fault.to_string()).collect()
+}
+
 async fn check_workload(reader: &Reader<'_>, spec: &ScaledObjectSpec) -> Verdict {
     let workload @ Workload { group, kind, name } = Workload::of(&spec.scale_target_ref);
     let has_pod_template = group == "apps" && matches!(kind, "Deployment" | "StatefulSet");
     if !has_pod_template || !spec.triggers.iter().any(is_resource) {
         return Ok(Vec::new());
     }
-    requests::check_can_wake(spec)?;
+    scaled::check_can_wake(spec)?;
     let unchecked = |what, error| {
         let cause = format!("cannot read the {what}: {error}");
         Ok(vec![format!(

@@ -16,6 +16,7 @@ use axum::{
 };
 use serde_json::Value;
 use shoal_cluster::Cluster;
+use shoal_scaling::Mode;
 use shoal_service::{
     Server, flag,
     tls::{Clients, Identity},
@@ -57,6 +58,10 @@ pub struct WebhookArgs {
     /// Do not serve the webhook. No certificate is needed then
     #[arg(long, env = "SHOAL_NO_WEBHOOK")]
     no_webhook: bool,
+
+    /// The shards' --scaling-mode, which decides some warnings
+    #[arg(long, env = "SHOAL_SCALING_MODE", default_value = "hpa")]
+    scaling_mode: Mode,
 }
 
 impl WebhookArgs {
@@ -70,28 +75,35 @@ impl WebhookArgs {
             Server::bind(self.webhook_bind_address).await?.with_tls(tls),
         ))
     }
-}
 
-/// Serves until `stop` is cancelled.
-pub async fn serve(server: Server, cluster: &Cluster, index: &Arc<Index>, stop: CancellationToken) {
-    let webhook = Arc::new(Webhook {
-        judge: Judge::new(cluster.clone(), index.clone()),
-        budget: Semaphore::new(BUDGET_BYTES),
-    });
-    let routes = PATHS
-        .into_iter()
-        .fold(Router::new(), |routes, (path, kind)| {
-            let webhook = webhook.clone();
-            let handle = move |body: Body| async move {
-                let answer = timeout(REVIEW_LIMIT, webhook.answer(kind, body)).await;
-                let late = || format!("the review was not read and judged within {REVIEW_LIMIT:?}");
-                answer.map_err(|_| (StatusCode::REQUEST_TIMEOUT, late()))?
-            };
-            routes.route(path, post(handle))
+    /// Serves until `stop` is cancelled.
+    pub async fn serve(
+        &self,
+        server: Server,
+        cluster: &Cluster,
+        index: &Arc<Index>,
+        stop: CancellationToken,
+    ) {
+        let webhook = Arc::new(Webhook {
+            judge: Judge::new(cluster.clone(), index.clone(), self.scaling_mode),
+            budget: Semaphore::new(BUDGET_BYTES),
         });
-    tokio::select! {
-        () = server.serve(routes, stop) => {}
-        () = index.follow_hpas(cluster) => {}
+        let routes = PATHS
+            .into_iter()
+            .fold(Router::new(), |routes, (path, kind)| {
+                let webhook = webhook.clone();
+                let handle = move |body: Body| async move {
+                    let answer = timeout(REVIEW_LIMIT, webhook.answer(kind, body)).await;
+                    let late =
+                        || format!("the review was not read and judged within {REVIEW_LIMIT:?}");
+                    answer.map_err(|_| (StatusCode::REQUEST_TIMEOUT, late()))?
+                };
+                routes.route(path, post(handle))
+            });
+        tokio::select! {
+            () = server.serve(routes, stop) => {}
+            () = index.follow_hpas(cluster) => {}
+        }
     }
 }
 

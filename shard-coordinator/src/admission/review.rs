@@ -3,6 +3,7 @@
 use kube::api::ObjectMeta;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use shoal_admission::Refusal;
 use shoal_api::labels::TRANSFER_HPA_OWNERSHIP;
 use shoal_cluster::{ParseError, Unparsed, parse};
 
@@ -91,8 +92,7 @@ impl Review {
                 json!({"uid": uid, "allowed": true, "warnings": verdict::fit(warnings)})
             }
             Err(refusal) => {
-                let status =
-                    json!({"code": 403, "reason": "Forbidden", "message": refusal.message});
+                let status = json!({"code": 403, "reason": "Forbidden", "message": refusal.fault.to_string()});
                 json!({"uid": uid, "allowed": false, "status": status})
             }
         };
@@ -101,8 +101,9 @@ impl Review {
 }
 
 impl Proposal<'_> {
-    pub fn spec<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
-        parse("spec", self.object.spec.as_deref())
+    pub fn spec<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        let refuse = |ParseError { field, cause }| Refusal::new("incorrect-spec", &field, cause);
+        parse("spec", self.object.spec.as_deref()).map_err(refuse)
     }
 }
 

@@ -8,12 +8,10 @@ use std::{
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 use serde::Deserialize;
+use shoal_admission::scaled::given;
 use shoal_api::{AuthenticationKind, AuthenticationRef, ScaleTarget, ScaledObject, labels};
 use shoal_cluster::{Key, Sharded, Unparsed, parse};
 use shoal_scaling::rules::MAX_TRIGGERS;
-
-/// Before a ScaledObject's name, this gives its HPA's, unless it names one.
-pub const HPA_PREFIX: &str = "keda-hpa-";
 
 /// A hash with a random key, so that nobody can choose names that collide.
 pub fn digest(value: impl Hash) -> u64 {
@@ -77,10 +75,6 @@ impl<'a> Workload<'a> {
             name,
         }
     }
-}
-
-pub fn given(text: Option<&str>) -> Option<&str> {
-    text.map(str::trim).filter(|text| !text.is_empty())
 }
 
 /// The fields of a ScaledObject or ScaledJob that make claims. A fault in any other does no harm.

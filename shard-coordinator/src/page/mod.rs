@@ -1,6 +1,7 @@
 //! The live page: read-only HTML and SVG, with no script, for `kubectl port-forward`.
 
 mod chart;
+mod differences;
 mod units;
 mod view;
 

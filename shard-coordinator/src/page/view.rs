@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     chart::Axes,
+    differences,
     units::{bytes, count, duration},
 };
 use crate::survey::{self, Contact, Finding, Findings};
@@ -45,6 +46,7 @@ pub fn page(findings: &Findings, now: Instant, is_paused: bool) -> Markup {
                 }
                 main {
                     (totals(&shards, table))
+                    @if let Some(section) = differences::section(&shards) { (section) }
                     .heading {
                         h2 { "Memory per shard" }
                         p.legend { span.resident { "Resident" } span.heap { "Heap in use" } }

@@ -4,7 +4,7 @@
 {{- end }}
 
 {{- /* After the uninstall, when no shard can put a finalizer back. So it brings its own account. */}}
-{{- if .Values.migration.releaseOnUninstall }}
+{{- if and .Values.migration.releaseOnUninstall (not .Values.observeOnly) }}
 {{- $c := (include "shoal.components" . | fromYaml).coordinator }}
 {{- $watched := include "shoal.watched" . | fromJsonArray }}
 {{- $hook := dict "helm.sh/hook" "post-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}

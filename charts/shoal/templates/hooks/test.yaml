@@ -1,3 +1,4 @@
+{{- if not .Values.observeOnly }}
 {{- $c := (include "shoal.components" . | fromYaml).adapter }}
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 apiVersion: v1
@@ -12,3 +13,4 @@ spec:
     - name: test
       command: [/usr/local/bin/shoal-adapter, {{ printf "--namespace=%s" .Release.Namespace }}, check, --shards={{ int .Values.replicaCount }}]
       {{- include "shoal.container" (list . $c) | nindent 6 }}
+{{- end }}

@@ -33,7 +33,20 @@ root, the component and its service account.
 {{- $scopes := dict "own" (list $root.Release.Namespace) "watched" (include "shoal.watched" $root | fromJsonArray) "cluster" list }}
 {{- range $scope, $namespaces := $scopes }}
 {{- with include (printf "shoal.rules.%s.%s" $component $scope) $root | trim }}
-{{- include "shoal.grant" (dict "root" $root "name" (printf "shoal-%s-%s" $component $scope) "account" $account "rules" . "namespaces" $namespaces) }}
+{{- $rules := . }}
+{{- if and $root.Values.observeOnly (ne $scope "own") }}
+{{- $rules = include "shoal.readOnly" . }}
+{{- end }}
+{{- include "shoal.grant" (dict "root" $root "name" (printf "shoal-%s-%s" $component $scope) "account" $account "rules" $rules "namespaces" $namespaces) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes rules as YAML, and leaves out every verb that writes. */}}
+{{- define "shoal.readOnly" }}
+{{- range $rule := fromYamlArray . }}
+{{- with without $rule.verbs "create" "update" "patch" "delete" }}
+- {{ set $rule "verbs" . | toJson }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -11,7 +11,7 @@
 
 {{- define "shoal.rules.adapter.watched" }}{{ end }}
 
-{{- if .Values.rbac.create }}
+{{- if and .Values.rbac.create (not .Values.observeOnly) }}
 {{- $account := .Values.serviceAccount.metricServer.name }}
 {{- include "shoal.grants" (list . "adapter" $account) }}
 ---

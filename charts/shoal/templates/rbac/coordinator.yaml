@@ -9,6 +9,7 @@
 {{- end }}
 
 {{- define "shoal.rules.coordinator.cluster" }}
+{{- if not .Values.observeOnly }}
 - {apiGroups: [keda.sh], resources: [clustertriggerauthentications], verbs: [get, list, watch, patch]}
 - {apiGroups: [keda.sh], resources: [clustertriggerauthentications/status], verbs: [patch]}
 - {apiGroups: [eventing.keda.sh], resources: [clustercloudeventsources], verbs: [get, list, watch, patch]}
@@ -21,8 +22,10 @@
 {{- end }}
 {{- include "shoal.rules.kedaLease" . }}
 {{- end }}
+{{- end }}
 
 {{- define "shoal.rules.coordinator.watched" }}
+{{- if not .Values.observeOnly }}
 - {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs, triggerauthentications], verbs: [get, list, watch, patch]}
 - {apiGroups: [keda.sh], resources: [triggerauthentications/status], verbs: [patch]}
 - {apiGroups: [eventing.keda.sh], resources: [cloudeventsources], verbs: [get, list, watch, patch]}
@@ -31,6 +34,7 @@
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
 - {apiGroups: [""], resources: [limitranges], verbs: [list]}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -44,9 +44,11 @@
 {{- include "shoal.grants" (list . "operator" $account) }}
 {{- include "shoal.grant" (dict "root" . "name" "shoal-operator-cluster-objects" "account" $account
   "rules" (include "shoal.rules.operator.clusterObjects" .) "namespaces" (list (include "shoal.clusterObjectNamespace" .))) }}
+{{- if not .Values.observeOnly }}
 {{- range .Values.permissions.operator.restrict.serviceAccountTokenCreationRoles }}
 {{- $rule := dict "apiGroups" (list "") "resources" (list "serviceaccounts/token") "resourceNames" (list .name) "verbs" (list "create") }}
 {{- include "shoal.grant" (dict "root" $ "name" (printf "shoal-operator-token-%s" .name) "account" $account
   "rules" (toYaml (list $rule)) "namespaces" (list .namespace)) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- /* The HPA controller needs nothing from here: Kubernetes lets it read external metrics. */}}
-{{- if and .Values.rbac.create .Values.rbac.aggregateToDefaultRoles }}
+{{- if and .Values.rbac.create .Values.rbac.aggregateToDefaultRoles (not .Values.observeOnly) }}
 {{- range $role, $verbs := dict "view" "get, list, watch" "edit" "create, update, patch, delete" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -9,4 +9,15 @@ rules:
   - {apiGroups: [keda.sh], resources: [scaledobjects, scaledjobs, triggerauthentications], verbs: [{{ $verbs }}]}
   - {apiGroups: [eventing.keda.sh], resources: [cloudeventsources], verbs: [{{ $verbs }}]}
 {{- end }}
+{{- end }}
+{{- if and .Values.rbac.create (not .Values.observeOnly) }}
+{{- /* For `kubectl shoal`. The adapter also asks whether the caller may get the object itself. */}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{- $labels := ternary (dict "rbac.authorization.k8s.io/aggregate-to-view" "true") dict .Values.rbac.aggregateToDefaultRoles }}
+{{ include "shoal.metadata" (dict "root" . "name" "shoal-insight" "namespace" "" "labels" $labels) }}
+rules:
+  - {apiGroups: [external.metrics.k8s.io], resources: [scaledobjects, scaledjobs], verbs: [get]}
+  - {apiGroups: [external.metrics.k8s.io], resources: [shards], verbs: [list]}
 {{- end }}

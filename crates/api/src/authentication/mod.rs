@@ -91,6 +91,23 @@ pub struct TriggerAuthenticationSpec {
     pub oauth2: Option<OAuth2>,
 }
 
+impl TriggerAuthenticationSpec {
+    /// The field of the first secret store in use that Shoal cannot read.
+    pub fn unsupported_store(&self) -> Option<&'static str> {
+        let vault = self.hashi_corp_vault.as_ref().map(|s| s.secrets.len());
+        let azure = self.azure_key_vault.as_ref().map(|s| s.secrets.len());
+        let gcp = self.gcp_secret_manager.as_ref().map(|s| s.secrets.len());
+        let aws = self.aws_secret_manager.as_ref().map(|s| s.secrets.len());
+        let stores = [
+            ("hashiCorpVault", vault),
+            ("azureKeyVault", azure),
+            ("gcpSecretManager", gcp),
+            ("awsSecretManager", aws),
+        ];
+        (stores.into_iter()).find_map(|(store, secrets)| (secrets? > 0).then_some(store))
+    }
+}
+
 /// Where a trigger's credentials come from.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(

@@ -8,33 +8,51 @@ use crate::error::quoted;
 /// Bounds the work and the warnings for metadata with very many keys.
 const MAX_STRAYS: usize = 32;
 
-/// Warnings for keys that are misspelt or in the wrong place. Other unused keys, such as the
-/// `metricName` of older manifests, are harmless and pass in silence.
+/// Warnings for keys that are misspelt or in the wrong place.
 pub(crate) fn strays(metadata: &BTreeMap<String, String>, declared: &[Declared]) -> Vec<String> {
+    let explained = unread(metadata, declared).map(|key| explain(key, metadata, declared));
+    explained.flatten().collect()
+}
+
+/// The other keys that nothing reads, such as the `metricName` of older manifests.
+pub(crate) fn harmless<'a>(
+    metadata: &'a BTreeMap<String, String>,
+    declared: &[Declared],
+) -> Vec<&'a str> {
+    let is_harmless = |key: &&str| explain(key, metadata, declared).is_none();
+    unread(metadata, declared).filter(is_harmless).collect()
+}
+
+fn unread<'a>(
+    metadata: &'a BTreeMap<String, String>,
+    declared: &[Declared],
+) -> impl Iterator<Item = &'a str> {
+    let is_unread = |key: &&str| !declared.iter().any(|one| one.key.reads_metadata(key));
+    let keys = metadata.keys().map(String::as_str);
+    keys.filter(is_unread).take(MAX_STRAYS)
+}
+
+fn explain(
+    stray: &str,
+    metadata: &BTreeMap<String, String>,
+    declared: &[Declared],
+) -> Option<String> {
     let keys = || declared.iter().map(|one| &one.key);
-    let explain = |stray: &String| {
-        let name = stray.strip_suffix(FROM_ENV).unwrap_or(stray);
-        if let Some(key) = keys().find(|key| key.names().any(|known| known == name)) {
-            let places = key.places().join(" or ");
-            return Some(format!(
-                "`{stray}` in metadata has no effect: set `{name}` in {places}"
-            ));
-        }
-        let unset = keys()
-            .flat_map(|key| key.metadata_keys())
-            .filter(|key| !metadata.contains_key(key));
-        let likely = nearest(stray, unset)?;
-        Some(format!(
-            "{} is not a parameter: did you mean `{likely}`?",
-            quoted(stray)
-        ))
-    };
-    metadata
-        .keys()
-        .filter(|stray| !keys().any(|key| key.reads_metadata(stray)))
-        .take(MAX_STRAYS)
-        .filter_map(explain)
-        .collect()
+    let name = stray.strip_suffix(FROM_ENV).unwrap_or(stray);
+    if let Some(key) = keys().find(|key| key.names().any(|known| known == name)) {
+        let places = key.places().join(" or ");
+        return Some(format!(
+            "`{stray}` in metadata has no effect: set `{name}` in {places}"
+        ));
+    }
+    let unset = keys()
+        .flat_map(|key| key.metadata_keys())
+        .filter(|key| !metadata.contains_key(key));
+    let likely = nearest(stray, unset)?;
+    Some(format!(
+        "{} is not a parameter: did you mean `{likely}`?",
+        quoted(stray)
+    ))
 }
 
 /// The candidate that is within a slip or two of `word`, ignoring case.

@@ -148,7 +148,7 @@ impl ControlPlane {
             .filter(|_| self.node.is_none());
         futures::future::try_join_all(crds.map(|crd| self.install(crd))).await?;
         if self.controllers {
-            self.start_controller_manager(tools::KUBE_CONTROLLER_MANAGER.command().await?)?;
+            self.start_quick_controllers(tools::KUBE_CONTROLLER_MANAGER.command().await?)?;
         }
         Ok(())
     }
@@ -200,7 +200,12 @@ impl ControlPlane {
 
     /// Writes a kubeconfig file for a user of this name, who may do anything.
     pub fn kubeconfig_for(&self, user: &str) -> Result<PathBuf> {
-        let identity = self.authorities.cluster.client(user, Some(SUPERUSERS))?;
+        self.kubeconfig_in(user, Some(SUPERUSERS))
+    }
+
+    /// Writes a kubeconfig file for a user who may do only what RBAC allows.
+    pub fn kubeconfig_in(&self, user: &str, group: Option<&str>) -> Result<PathBuf> {
+        let identity = self.authorities.cluster.client(user, group)?;
         let kubeconfig = self.authorities.kubeconfig(self.address, &identity);
         let name = format!("{user}.kubeconfig");
         self.sandbox.write(&name, kubeconfig)

@@ -8,7 +8,7 @@ use rcgen::KeyPair;
 use super::{
     API_SERVER, CONTROLLER_MANAGER, ControlPlane, ETCD, FRONT_PROXY_NAME, SERVICE_RANGE, audit,
 };
-use crate::Process;
+use crate::{Process, tools};
 
 const CONTROLLERS: &str = "horizontalpodautoscaling,deployment,replicaset,statefulset,job,\
                            garbagecollector,namespace,serviceaccount";
@@ -94,21 +94,32 @@ impl ControlPlane {
         self.sandbox.spawn(API_SERVER, &mut command)
     }
 
-    pub(super) fn start_controller_manager(&self, mut command: Command) -> Result<Process> {
-        let controllers = self.node.map_or(CONTROLLERS, |_| "*");
+    pub(super) fn start_quick_controllers(&self, mut command: Command) -> Result<Process> {
+        command.args([
+            "--horizontal-pod-autoscaler-sync-period=2s",
+            "--horizontal-pod-autoscaler-downscale-stabilization=5s",
+            // The default of 20 a second would not get round a few dozen HPAs in one sync.
+            "--kube-api-qps=500",
+            "--kube-api-burst=1000",
+        ]);
+        self.start_controllers(command, self.node.map_or(CONTROLLERS, |_| "*"))
+    }
+
+    /// Starts the HPA controller with Kubernetes' default flags, unless the controllers run already.
+    pub async fn ensure_hpa_controller(&self) -> Result<()> {
+        if self.process(CONTROLLER_MANAGER).is_err() {
+            let command = tools::KUBE_CONTROLLER_MANAGER.command().await?;
+            self.start_controllers(command, "horizontalpodautoscaling")?;
+        }
+        Ok(())
+    }
+
+    fn start_controllers(&self, mut command: Command, controllers: &str) -> Result<Process> {
         command
             .arg("--kubeconfig")
             .arg(self.kubeconfig_for(CONTROLLER_MANAGER)?)
-            .args([
-                &format!("--controllers={controllers}"),
-                "--secure-port=0",
-                "--leader-elect=false",
-                "--horizontal-pod-autoscaler-sync-period=2s",
-                "--horizontal-pod-autoscaler-downscale-stabilization=5s",
-                // The default of 20 a second would not get round a few dozen HPAs in one sync.
-                "--kube-api-qps=500",
-                "--kube-api-burst=1000",
-            ]);
+            .arg(format!("--controllers={controllers}"))
+            .args(["--secure-port=0", "--leader-elect=false"]);
         self.sandbox.spawn(CONTROLLER_MANAGER, &mut command)
     }
 }

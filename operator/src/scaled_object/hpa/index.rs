@@ -16,9 +16,9 @@ use shoal_cluster::{Change, Key, Sharded, Unparsed, parse};
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
-use super::fingerprint;
+use super::{fingerprint, view::View};
 use crate::{
-    fleet::{Reason, in_slots},
+    fleet::{Reason, selecting},
     shard::Shard,
 };
 
@@ -30,6 +30,8 @@ struct Seen {
     owner: Key,
     fingerprint: u64,
     health: Option<HpaHealth>,
+    /// Only for a shard that observes.
+    view: Option<Arc<View>>,
 }
 
 /// The HPA's ScalingActive condition.
@@ -59,6 +61,10 @@ impl Hpas {
         self.0.lock().get(key)?.health.clone()
     }
 
+    pub fn view(&self, key: &Key) -> Option<Arc<View>> {
+        self.0.lock().get(key)?.view.clone()
+    }
+
     pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
         let ring = |owner: &Key, reason| {
             if let Some(object) = shard.scaled_objects.get(owner) {
@@ -75,14 +81,16 @@ impl Hpas {
             }
         };
         let (mut changes, mut listed) = (
-            shard.cluster.watch::<Unparsed<Hpa>>(in_slots(slots)),
+            shard
+                .cluster
+                .watch::<Unparsed<Hpa>>(selecting(shard, slots)),
             Some(listed),
         );
         while let Some(change) = changes.next().await {
             match change {
                 Change::Applied(hpa) => {
                     let key = Key::of(&hpa.metadata);
-                    let Some(mut new) = Seen::of(hpa).filter(is_ours) else {
+                    let Some(mut new) = Seen::of(shard, hpa).filter(is_ours) else {
                         forget(&key);
                         continue;
                     };
@@ -125,12 +133,13 @@ impl Hpas {
 }
 
 impl Seen {
-    fn of(hpa: Unparsed<Hpa>) -> Option<Self> {
+    fn of(shard: &Shard, hpa: Unparsed<Hpa>) -> Option<Self> {
         let owner = Key::new(
             hpa.metadata.namespace.as_deref()?,
             controller(&hpa.metadata)?,
         );
         let health = HpaHealth::of(&hpa);
+        let view = (shard.cluster.observes_only()).then(|| View::of(&hpa).into());
         let spec = parse("spec", hpa.spec.as_deref()).ok()?;
         let fingerprint = fingerprint(&Hpa {
             metadata: hpa.metadata,
@@ -141,6 +150,7 @@ impl Seen {
             owner,
             fingerprint,
             health,
+            view,
         })
     }
 }

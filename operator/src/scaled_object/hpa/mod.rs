@@ -2,6 +2,7 @@
 
 mod fingerprint;
 mod index;
+mod view;
 mod wanted;
 
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
@@ -9,6 +10,7 @@ use kube::{
     Api, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
 };
+use shoal_api::{ScaledObjectSpec, labels::TRANSFER_HPA_OWNERSHIP};
 use shoal_cluster::{Error, Key, OrMissing, Priority};
 
 use self::fingerprint::{covers, fingerprint};
@@ -123,6 +125,19 @@ impl Turn<'_> {
             self.remove_hpa(&name).await?;
         }
         self.state.hpa = None;
+        Ok(())
+    }
+
+    /// Admission lets an object share its workload with an HPA that it means to take over. Direct
+    /// scaling takes none over, and does not delete what a person has made.
+    pub(super) async fn refuse_foreign_hpa(&self, spec: &ScaledObjectSpec) -> Result<(), Setback> {
+        let annotations = self.snapshot.manifest.annotations();
+        let name = wanted::name(self.record.key(), spec);
+        if annotations.contains_key(TRANSFER_HPA_OWNERSHIP) && self.read_hpa(&name).await?.is_some()
+        {
+            let cause = format!("delete the HPA {name}, which would fight direct scaling");
+            return Err(Setback::lacking("spec.scaleTargetRef", cause));
+        }
         Ok(())
     }
 

@@ -3,21 +3,20 @@
 use k8s_openapi::{
     api::autoscaling::v2::{
         ContainerResourceMetricSource, CrossVersionObjectReference, ExternalMetricSource,
-        HPAScalingPolicy, HorizontalPodAutoscaler as Hpa,
-        HorizontalPodAutoscalerBehavior as Behavior, HorizontalPodAutoscalerSpec, MetricIdentifier,
-        MetricSpec, MetricTarget, ResourceMetricSource,
+        HorizontalPodAutoscaler as Hpa, HorizontalPodAutoscalerSpec, MetricIdentifier, MetricSpec,
+        MetricTarget, ResourceMetricSource,
     },
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector},
 };
 use kube::api::ObjectMeta;
-use shoal_api::{HorizontalPodAutoscalerConfig, ScaledObject, ScaledObjectSpec, labels};
+use shoal_api::{ScaledObject, ScaledObjectSpec, labels};
 use shoal_cluster::Key;
 use shoal_scalers::{ResourceMetric, ResourceTarget};
-use shoal_scaling::{Controls, Milli, TargetType, rules::DEFAULT_MAX_REPLICAS};
+use shoal_scaling::{TargetType, behavior, rules::DEFAULT_MAX_REPLICAS};
 
 use crate::{
     fleet::{Record, Snapshot},
-    scaled_object::{COMPOSITE_METRIC, Plan},
+    scaled_object::{Goal, Plan},
 };
 
 pub fn wanted(
@@ -47,42 +46,24 @@ pub fn wanted(
             min_replicas: Some(spec.min_replica_count.unwrap_or(0).max(1)),
             max_replicas: spec.max_replica_count.unwrap_or(DEFAULT_MAX_REPLICAS),
             metrics: Some(metrics(plan, key.name())),
-            behavior: behavior(
-                config(spec).and_then(|config| config.behavior.clone()),
-                plan.controls,
-            ),
+            behavior: behavior::spelled_out(spec, plan.controls),
         }),
         status: None,
     }
 }
 
 pub fn name(key: &Key, spec: &ScaledObjectSpec) -> String {
-    let given = config(spec)
+    let given = (spec.advanced.as_ref())
+        .and_then(|advanced| advanced.horizontal_pod_autoscaler_config.as_ref())
         .and_then(|config| config.name.clone())
         .filter(|name| !name.is_empty());
     given.unwrap_or_else(|| format!("keda-hpa-{}", key.name()))
 }
 
-fn config(spec: &ScaledObjectSpec) -> Option<&HorizontalPodAutoscalerConfig> {
-    spec.advanced
-        .as_ref()?
-        .horizontal_pod_autoscaler_config
-        .as_ref()
-}
-
 fn metrics(plan: &Plan, owner: &str) -> Vec<MetricSpec> {
     let triggers = &plan.triggers;
-    let mut metrics: Vec<_> = match &plan.metrics.modifiers {
-        Some(modifiers) => vec![external(
-            owner,
-            COMPOSITE_METRIC,
-            modifiers.target,
-            modifiers.metric_type,
-        )],
-        None => (triggers.sources.iter().map(|source| &source.definition))
-            .map(|one| external(owner, &one.metric, one.target, one.target_type))
-            .collect(),
-    };
+    let goals = plan.goals().into_iter();
+    let mut metrics: Vec<_> = goals.map(|goal| external(owner, &goal)).collect();
     metrics.extend(
         triggers
             .resources
@@ -93,8 +74,9 @@ fn metrics(plan: &Plan, owner: &str) -> Vec<MetricSpec> {
     metrics
 }
 
-fn external(owner: &str, name: &str, target: f64, target_type: TargetType) -> MetricSpec {
-    let quantity = Quantity(Milli::truncated(target).to_string());
+fn external(owner: &str, goal: &Goal) -> MetricSpec {
+    let (name, target_type) = (goal.metric, goal.target_type);
+    let quantity = Quantity(goal.target.to_string());
     let selector = LabelSelector {
         match_labels: Some([(labels::SCALED_OBJECT_NAME.into(), owner.into())].into()),
         match_expressions: None,
@@ -152,43 +134,4 @@ fn resource(metric: &ResourceMetric) -> MetricSpec {
             ..MetricSpec::default()
         },
     }
-}
-
-/// Spells out the defaults that the API server would add, so that what is stored equals this.
-fn behavior(written: Option<Behavior>, controls: Controls) -> Option<Behavior> {
-    let is_paused = controls.scale_in_paused || controls.scale_out_paused;
-    let written = written.or_else(|| is_paused.then(Behavior::default))?;
-    let (mut up, mut down) = (
-        written.scale_up.unwrap_or_default(),
-        written.scale_down.unwrap_or_default(),
-    );
-    up.stabilization_window_seconds.get_or_insert(0);
-    let policy = |type_: &str, value| HPAScalingPolicy {
-        type_: type_.into(),
-        value,
-        period_seconds: 15,
-    };
-    let directions = [
-        (
-            &mut up,
-            controls.scale_out_paused,
-            vec![policy("Pods", 4), policy("Percent", 100)],
-        ),
-        (
-            &mut down,
-            controls.scale_in_paused,
-            vec![policy("Percent", 100)],
-        ),
-    ];
-    for (rules, is_paused, policies) in directions {
-        rules.policies.get_or_insert(policies);
-        rules.select_policy.get_or_insert_with(|| "Max".into());
-        if is_paused {
-            rules.select_policy = Some("Disabled".into());
-        }
-    }
-    Some(Behavior {
-        scale_up: Some(up),
-        scale_down: Some(down),
-    })
 }

@@ -1,16 +1,13 @@
 //! A workload has one autoscaler, and an HPA has one ScaledObject.
 
+use shoal_admission::{
+    Refusal,
+    scaled::{HPA_NAME_FIELD, HPA_PREFIX, chosen_hpa_name, hpa_name},
+};
 use shoal_api::{ScaledObjectSpec, labels::TRANSFER_HPA_OWNERSHIP};
 use shoal_cluster::Key;
 
-use super::scaled::{HPA_NAME_FIELD, chosen_hpa_name, hpa_name};
-use crate::{
-    admission::verdict::Refusal,
-    index::{
-        Census, Claim, Ledger,
-        claim::{HPA_PREFIX, Workload},
-    },
-};
+use crate::index::{Census, Claim, Ledger, claim::Workload};
 
 const TARGET_FIELD: &str = "spec.scaleTargetRef";
 

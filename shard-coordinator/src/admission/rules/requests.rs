@@ -6,22 +6,9 @@ use k8s_openapi::{
     api::core::v1::{Container, LimitRange},
     apimachinery::pkg::api::resource::Quantity,
 };
-use shoal_api::{ScaledObjectSpec, Trigger};
+use shoal_admission::{Refusal, scaled::given};
+use shoal_api::Trigger;
 use shoal_scaling::{Milli, rules::is_resource};
-
-use crate::{admission::verdict::Refusal, index::claim::given};
-
-/// With no pods there is no cpu or memory to measure, so nothing would wake the workload.
-pub fn check_can_wake(spec: &ScaledObjectSpec) -> Result<(), Refusal> {
-    if spec.triggers.iter().all(is_resource) && spec.min_replica_count.unwrap_or(0) == 0 {
-        return Err(Refusal::new(
-            "scale-to-zero-requirements-not-met",
-            "spec.minReplicaCount",
-            "must be 1 or more when the only triggers are cpu and memory",
-        ));
-    }
-    Ok(())
-}
 
 /// Each measured container needs a request or a limit, of its own or by default.
 pub fn check(

@@ -1,0 +1,101 @@
+//! What `kubectl shoal` asks for. The API server brings it here, so it needs no way in of its own.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::{Path, State},
+    http::header::CONTENT_TYPE,
+    response::IntoResponse,
+};
+use futures::future::join_all;
+use shoal_api::insight::{ShardFacts, Shards};
+use shoal_proto::{Client, ExplainRequest, ReportRequest};
+use shoal_sharding::{Shard, Slot, Table};
+use tokio::time::timeout;
+
+use crate::{
+    api::{Adapter, is_name},
+    authentication::User,
+    authorization::Access,
+    peer::{Error, Peer},
+    refusal::Refusal,
+};
+
+const REPORT_LIMIT: Duration = Duration::from_secs(5);
+
+pub async fn shards(
+    State(adapter): State<Arc<Adapter>>,
+    user: User,
+) -> Result<Json<Shards>, Refusal> {
+    adapter.authorizer.authorize(user, Access::Shards).await?;
+    let (table, peers) = (adapter.shards.current())
+        .ok_or_else(|| Refusal::Internal("no coordinator has published a slot table".into()))?;
+    let shards = table.shards();
+    let asked = (shards.iter()).filter_map(|it| Some(facts(&table, it, peers.get(&it.id)?)));
+    Ok(Json(Shards {
+        shards: join_all(asked).await,
+        unowned_slots: Slot::COUNT - table.slots_where(|_| true).len(),
+    }))
+}
+
+async fn facts(table: &Table, shard: &Shard, peer: &Peer) -> ShardFacts {
+    let known = ShardFacts {
+        name: shard.name.clone(),
+        address: shard.address.clone(),
+        slots: table.slots_where(|grant| grant.owner.id == shard.id).len(),
+        ..ShardFacts::default()
+    };
+    let call = |mut client: Client| async move { client.get_report(ReportRequest {}).await };
+    let answer = timeout(REPORT_LIMIT, peer.call(call)).await;
+    match answer.unwrap_or_else(|_| Err(Error::late())) {
+        Ok(report) => ShardFacts {
+            fault: report.fault,
+            scaled_objects: Some(report.scaled_objects),
+            scaled_jobs: Some(report.scaled_jobs),
+            failing_triggers: Some(report.failing_triggers),
+            resident_bytes: report.resident_bytes,
+            limit_bytes: report.limit_bytes,
+            poll_lag_seconds: report.longest_lag_micros.map(|lag| lag as f64 / 1e6),
+            ..known
+        },
+        Err(error) => ShardFacts {
+            fault: Some(match error {
+                Error::Unreachable(cause) => format!("cannot be reached: {cause}"),
+                other => other.to_string(),
+            }),
+            ..known
+        },
+    }
+}
+
+pub async fn explanation(
+    State(adapter): State<Arc<Adapter>>,
+    user: User,
+    Path((namespace, resource, name)): Path<(String, String, String)>,
+) -> Result<impl IntoResponse, Refusal> {
+    let is_job = resource == "scaledjobs";
+    if !(is_job || resource == "scaledobjects") || !is_name(&namespace) || !is_name(&name) {
+        return Err(Refusal::NotFound);
+    }
+    let access = Access::Object {
+        namespace: namespace.clone(),
+        resource,
+        name: name.clone(),
+    };
+    adapter.authorizer.authorize(user, access).await?;
+
+    let slot = Slot::of(&namespace, &name);
+    let request = ExplainRequest {
+        namespace,
+        name,
+        is_job,
+    };
+    let call = |mut client: Client| {
+        let request = request.clone();
+        async move { client.explain(request).await }
+    };
+    let answer = adapter.shards.ask_owner(slot, call).await;
+    let explained = answer.map_err(|error| Refusal::Internal(error.to_string()))?;
+    Ok(([(CONTENT_TYPE, "application/json")], explained.json))
+}

@@ -1,0 +1,218 @@
+//! What is worth saying about an object that is let in.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use shoal_api::{ScaledJobSpec, ScaledObjectSpec, Trigger, labels};
+use shoal_scaling::{
+    Controls, Invalid, Mode, check_scaled_job,
+    direct::{Autoscaler, Tuning},
+    rules::{MAX_TRIGGERS, check_name, is_resource},
+};
+
+use crate::scaled::{given, is_about_metric_type};
+
+const ANNOTATIONS: [&str; 7] = [
+    labels::SCALING_MODE,
+    labels::PAUSED,
+    labels::PAUSED_REPLICAS,
+    labels::PAUSED_SCALE_IN,
+    labels::PAUSED_SCALE_OUT,
+    labels::FORCE_ACTIVATION,
+    labels::TRANSFER_HPA_OWNERSHIP,
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remark {
+    pub fault: Invalid,
+    /// The object, or one of its triggers, will not work.
+    pub is_fatal: bool,
+}
+
+impl Remark {
+    pub fn fatal(fault: Invalid) -> Self {
+        Self {
+            fault,
+            is_fatal: true,
+        }
+    }
+
+    pub fn advice(field: impl Into<String>, cause: impl Display) -> Self {
+        Self {
+            fault: Invalid::new(field, cause),
+            is_fatal: false,
+        }
+    }
+}
+
+/// `default` is the mode of objects that ask for none.
+pub fn on_object(
+    annotations: &BTreeMap<String, String>,
+    spec: &ScaledObjectSpec,
+    default: Mode,
+) -> Vec<Remark> {
+    let mode = Mode::asked(annotations);
+    let wants_direct = mode.clone().ok().flatten().unwrap_or(default) == Mode::Direct;
+    let is_direct = wants_direct && !spec.triggers.iter().any(is_resource);
+    let keeps_hpa = (mode == Ok(Some(Mode::Direct)) && !is_direct).then(|| {
+        let field = format!("annotation {}", labels::SCALING_MODE);
+        Remark::advice(
+            field,
+            "has no effect, since only an HPA can read cpu and memory triggers",
+        )
+    });
+    let faults = [
+        mode.err(),
+        Controls::from_annotations(annotations)
+            .err()
+            .map(Invalid::from),
+        Autoscaler::new(spec, Controls::default(), &Tuning::default()).err(),
+    ];
+    let modifiers = spec.advanced.iter().flat_map(|it| &it.scaling_modifiers);
+    let has_formula = { modifiers }.any(|it| given(it.formula.as_deref()).is_some());
+    (faults.into_iter().flatten().map(Remark::fatal))
+        .chain(keeps_hpa)
+        .chain(annotations.keys().filter_map(|key| misspelt(key)))
+        .chain(idle_settings(spec, is_direct))
+        .chain(on_triggers(&spec.triggers, has_formula))
+        .collect()
+}
+
+pub fn on_job(name: &str, spec: &ScaledJobSpec) -> Vec<Remark> {
+    let metric_type = check_scaled_job(spec).err().filter(is_about_metric_type);
+    let faults = check_name(name).err().into_iter().chain(metric_type);
+    let triggers = on_triggers(&spec.triggers, false);
+    faults.map(Remark::fatal).chain(triggers).collect()
+}
+
+fn misspelt(key: &str) -> Option<Remark> {
+    let near = (ANNOTATIONS.iter()).filter(|known| known.len().abs_diff(key.len()) <= 2);
+    let distances = near.map(|known| (strsim::osa_distance(key, known), known));
+    let (1..=2, likely) = distances.min()? else {
+        return None;
+    };
+    let cause = format!("has no effect: did you mean {likely}?");
+    Some(Remark::advice(format!("annotation {key}"), cause))
+}
+
+/// Settings that matter only to an object that can go idle.
+fn idle_settings(spec: &ScaledObjectSpec, is_direct: bool) -> impl Iterator<Item = Remark> {
+    let idle = spec.idle_replica_count;
+    let can_idle = idle == Some(0) || is_direct && idle.is_some();
+    let stays_up = spec.min_replica_count > Some(0) && !can_idle;
+    let caches = (spec.triggers.iter()).any(|trigger| trigger.use_cached_metrics == Some(true));
+    let settings = [
+        (
+            "spec.pollingInterval",
+            stays_up && !is_direct && !caches && spec.polling_interval.is_some(),
+            "has no effect unless minReplicaCount or idleReplicaCount is 0, or a trigger sets \
+             useCachedMetrics",
+        ),
+        (
+            "spec.cooldownPeriod",
+            stays_up && spec.cooldown_period.is_some(),
+            "has no effect unless minReplicaCount or idleReplicaCount is 0",
+        ),
+        (
+            "spec.idleReplicaCount",
+            idle.is_some() && !can_idle,
+            "works above 0 only in direct mode, since an HPA raises it to the minimum",
+        ),
+    ];
+    (settings.into_iter())
+        .filter(|(_, applies, _)| *applies)
+        .map(|(field, _, cause)| Remark::advice(field, cause))
+}
+
+fn on_triggers(triggers: &[Trigger], has_formula: bool) -> impl Iterator<Item = Remark> {
+    let triggers = triggers.iter().take(MAX_TRIGGERS).enumerate();
+    triggers.flat_map(move |(index, trigger)| {
+        let (errors, warnings) = shoal_scalers::inspect(
+            &trigger.kind,
+            &trigger.metadata,
+            trigger.metric_type.as_deref(),
+            trigger.authentication_ref.is_some(),
+            has_formula,
+        );
+        let remark = move |is_fatal| {
+            move |cause: String| Remark {
+                fault: Invalid::new(format!("spec.triggers[{index}]"), cause),
+                is_fatal,
+            }
+        };
+        let errors = errors.into_iter().map(remark(true));
+        errors.chain(warnings.into_iter().map(remark(false)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::scaled::tests::{spec, trigger, with};
+
+    /// A fatal one ends in `!`.
+    fn fields(remarks: Vec<Remark>) -> Vec<String> {
+        let field = |it: Remark| it.fault.field + if it.is_fatal { "!" } else { "" };
+        remarks.into_iter().map(field).collect()
+    }
+
+    fn remarked(annotations: Value, changes: Value) -> Vec<String> {
+        let annotations = serde_json::from_value(annotations).unwrap();
+        fields(on_object(&annotations, &spec(changes), Mode::Hpa))
+    }
+
+    #[test]
+    fn intervals_draw_a_warning_only_where_they_do_nothing() {
+        let set = json!({"pollingInterval": 5, "cooldownPeriod": 5, "minReplicaCount": 2});
+        let warned = |mode: &str, changes| {
+            remarked(
+                json!({labels::SCALING_MODE: mode}),
+                with(set.clone(), changes),
+            )
+        };
+        let cached = with(trigger(), json!({"useCachedMetrics": true}));
+        let both = ["spec.pollingInterval", "spec.cooldownPeriod"];
+        assert_eq!(warned("hpa", json!({})), both);
+        assert_eq!(warned("hpa", json!({"triggers": [cached]})), both[1..]);
+        assert_eq!(warned("direct", json!({})), both[1..]);
+        assert!(warned("hpa", json!({"minReplicaCount": 0})).is_empty());
+        assert!(warned("hpa", json!({"idleReplicaCount": 0})).is_empty());
+        assert!(warned("direct", json!({"idleReplicaCount": 1})).is_empty());
+        assert_eq!(
+            warned("hpa", json!({"idleReplicaCount": 1}))[2],
+            "spec.idleReplicaCount"
+        );
+    }
+
+    #[test]
+    fn annotations_that_fail_or_do_nothing_are_named() {
+        let cpu = json!({"type": "cpu", "metricType": "Utilization", "metadata": {"value": "5"}});
+        for (key, value, expected) in [
+            (labels::SCALING_MODE, "fast", "!"),
+            (labels::SCALING_MODE, "direct", ""),
+            (labels::PAUSED_REPLICAS, "few", "!"),
+            ("shoal.dev/scalingMode", "direct", ""),
+            ("autoscaling.keda.sh/pause", "true", ""),
+        ] {
+            let found = remarked(json!({key: value}), json!({"triggers": [cpu]}));
+            assert_eq!(found, [format!("annotation {key}{expected}")]);
+        }
+        let sound = json!({labels::PAUSED_SCALE_IN: "true", "example.com/paused": "x"});
+        assert!(remarked(sound, json!({})).is_empty());
+    }
+
+    #[test]
+    fn what_keda_admits_but_cannot_scale_is_fatal() {
+        let metric_type =
+            |kind| json!({"triggers": [with(trigger(), json!({"metricType": kind}))]});
+        assert_eq!(
+            remarked(json!({}), metric_type("Utilization")),
+            ["spec.triggers[0]!"]
+        );
+        assert_eq!(
+            fields(on_job(&"n".repeat(64), &spec(metric_type("Value")))),
+            ["metadata.name!", "spec.triggers[0].metricType!"]
+        );
+    }
+}

@@ -1,0 +1,108 @@
+//! What the adapter tells `kubectl shoal`. The two may be of different versions, so fields are only
+//! ever added, and each may be missing.
+
+use serde::{Deserialize, Serialize};
+
+/// The adapter's API. Beside the metrics it has `shards`, and each namespace's `scaledobjects/NAME`
+/// and `scaledjobs/NAME`.
+pub const PATH: &str = "/apis/external.metrics.k8s.io/v1beta1";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Shards {
+    pub shards: Vec<ShardFacts>,
+    pub unowned_slots: usize,
+}
+
+/// The figures are missing for a shard that did not answer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ShardFacts {
+    pub name: String,
+    pub address: String,
+    pub slots: usize,
+    /// Why it is not ready, or did not answer.
+    pub fault: Option<String>,
+    pub scaled_objects: Option<u64>,
+    pub scaled_jobs: Option<u64>,
+    pub failing_triggers: Option<u64>,
+    pub resident_bytes: Option<u64>,
+    pub limit_bytes: Option<u64>,
+    /// Of each object's last poll, the one that began longest after its time.
+    pub poll_lag_seconds: Option<f64>,
+}
+
+/// What the owning shard knows of one object, and its status does not say.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Explanation {
+    pub shard: String,
+    pub loading: bool,
+    pub paused: bool,
+    /// Why nothing is scaled.
+    pub fault: Option<String>,
+    pub triggers: Vec<TriggerFacts>,
+    /// Missing until every trigger has been read.
+    pub active: Option<bool>,
+    /// Whether something has no value, and fallback does not stand in for it.
+    pub failing: bool,
+    pub replicas: Option<i32>,
+    pub direct: bool,
+    pub formula: Option<FormulaFacts>,
+    /// The count that fallback steers toward, while it does.
+    pub fallback_replicas: Option<i32>,
+    /// While the workload waits to be deactivated.
+    pub cooldown_left_seconds: Option<u64>,
+    /// In direct mode.
+    pub decision: Option<DecisionFacts>,
+    pub jobs: Option<JobFacts>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TriggerFacts {
+    /// Its position in the spec.
+    pub index: usize,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: Option<String>,
+    pub metric: String,
+    pub value: Option<f64>,
+    pub active: bool,
+    pub threshold: Option<f64>,
+    pub metric_type: String,
+    pub error: Option<String>,
+    /// In a row.
+    pub failures: u32,
+    /// Since the last read, if there has been one.
+    pub age_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FormulaFacts {
+    pub value: Option<f64>,
+    pub error: Option<String>,
+    pub target: f64,
+    pub activation_target: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DecisionFacts {
+    pub replicas: i32,
+    /// The most that any metric asks for.
+    pub wanted: Option<i32>,
+    /// Why the two differ.
+    pub restraint: Option<String>,
+    /// Why a value could not be turned into a replica count.
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobFacts {
+    pub wanted: u32,
+    pub unfinished: u32,
+    pub pending: u32,
+}

@@ -1,0 +1,270 @@
+//! Between one replica and many, without an HPA: the algorithm of Kubernetes' own controller.
+
+mod history;
+#[cfg(test)]
+mod tests;
+
+use std::time::{Duration, Instant};
+
+use shoal_api::ScaledObjectSpec;
+
+pub use self::history::History;
+use crate::{
+    Controls, Invalid, Milli, TargetType,
+    behavior::{self, Rules, Select, Step},
+    rules::DEFAULT_MAX_REPLICAS,
+};
+
+/// What the HPA controller takes from its flags.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub tolerance: f64,
+    pub downscale_stabilization: Duration,
+    pub sync_period: Duration,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            tolerance: 0.1,
+            downscale_stabilization: Duration::from_secs(300),
+            sync_period: Duration::from_secs(15),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Autoscaler {
+    min: i32,
+    max: i32,
+    has_idle: bool,
+    up: Rules,
+    down: Rules,
+    /// For an object without `behavior`, for which the HPA has older rules: it at most doubles the
+    /// count, once in this time.
+    doubling_period: Option<Duration>,
+}
+
+/// What one metric asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Proposal {
+    Replicas(i32),
+    /// This many replicas for each pod that is ready.
+    PerReadyPod(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub replicas: i32,
+    /// The most that any metric asks for, if one has a value.
+    pub wanted: Option<i32>,
+    /// Why the two differ.
+    pub restraint: Option<Restraint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Restraint {
+    #[error("a metric has no value, so nothing is scaled down")]
+    Failing,
+    #[error("it may not exceed maxReplicaCount")]
+    Maximum,
+    #[error("it may not go below minReplicaCount, nor below 1 until it is deactivated")]
+    Minimum,
+    #[error("the stabilization window has not passed")]
+    Stabilization,
+    #[error("the rate of scaling is limited")]
+    Rate,
+    #[error("scaling in that direction is paused or disabled")]
+    Disabled,
+    #[error("it was taken over less than one scale-down period ago")]
+    Handover,
+}
+
+impl Proposal {
+    /// With no ready pod the HPA would ask for no replicas, whatever the load. This gives no answer.
+    pub fn given(self, ready_pods: u32) -> Option<i32> {
+        match self {
+            Self::Replicas(count) => Some(count),
+            Self::PerReadyPod(_) if ready_pods == 0 => None,
+            Self::PerReadyPod(ratio) => Some(whole(ratio * f64::from(ready_pods))),
+        }
+    }
+}
+
+impl Autoscaler {
+    pub fn new(
+        spec: &ScaledObjectSpec,
+        controls: Controls,
+        tuning: &Tuning,
+    ) -> Result<Self, Invalid> {
+        let written = behavior::spelled_out(spec, controls);
+        let doubling_period = written.is_none().then_some(tuning.sync_period);
+        let written = written.unwrap_or_default();
+        let plain = |window| Rules::plain(window, tuning.tolerance);
+        let min = spec.min_replica_count.unwrap_or(0).max(1);
+        Ok(Self {
+            min,
+            max: (spec.max_replica_count.unwrap_or(DEFAULT_MAX_REPLICAS)).max(min),
+            has_idle: spec.idle_replica_count.is_some(),
+            up: plain(Duration::ZERO).with("scaleUp", written.scale_up)?,
+            down: plain(tuning.downscale_stabilization).with("scaleDown", written.scale_down)?,
+            doubling_period,
+        })
+    }
+
+    /// Whether a workload with this many replicas is awake. One that sleeps waits for activation.
+    pub fn governs(&self, current: i32) -> bool {
+        current >= if self.has_idle { self.min } else { 1 }
+    }
+
+    /// `target` must be above 0.
+    pub fn propose(&self, value: Milli, target: Milli, kind: TargetType, current: i32) -> Proposal {
+        let (value, target) = (value.0 as f64, target.0 as f64);
+        let ratio = match kind {
+            TargetType::AverageValue => value / (target * f64::from(current)),
+            TargetType::Value => value / target,
+        };
+        let tolerated = 1.0 - self.down.tolerance..=1.0 + self.up.tolerance;
+        match kind {
+            _ if tolerated.contains(&ratio) => Proposal::Replicas(current),
+            TargetType::AverageValue => Proposal::Replicas(whole(value / target)),
+            // Counting the pods costs calls, and here could change nothing.
+            TargetType::Value if ratio < 1.0 && current <= self.min => {
+                Proposal::Replicas(whole(ratio * f64::from(current)))
+            }
+            TargetType::Value => Proposal::PerReadyPod(ratio),
+        }
+    }
+
+    /// `proposals` has each metric's replica count, or `None` for one that has no value.
+    pub fn decide(
+        &self,
+        history: &mut History,
+        current: i32,
+        proposals: &[Option<i32>],
+        now: Instant,
+    ) -> Decision {
+        let wanted = proposals.iter().flatten().copied().max();
+        let mut decision = Decision {
+            replicas: wanted.unwrap_or(current),
+            wanted,
+            restraint: None,
+        };
+        let usable = wanted.filter(|&wanted| wanted >= current || !proposals.contains(&None));
+        match usable {
+            _ if current > self.max => decision.restrain(self.max, Restraint::Maximum),
+            _ if current < self.min => decision.restrain(self.min, Restraint::Minimum),
+            None => (decision.replicas, decision.restraint) = (current, Some(Restraint::Failing)),
+            Some(wanted) => {
+                decision.restrain(wanted.min(self.max), Restraint::Maximum);
+                decision.restrain(decision.replicas.max(self.min), Restraint::Minimum);
+                let stable = self.stabilize(history, current, decision.replicas, now);
+                decision.restrain(stable, Restraint::Stabilization);
+                if stable > current {
+                    let (most, why) = self.highest_allowed(history, current, now);
+                    decision.restrain(stable.min(most.max(current)), why);
+                } else if stable < current {
+                    let (fewest, why) = self.lowest_allowed(history, current, now);
+                    decision.restrain(stable.max(fewest.min(current)), why);
+                }
+            }
+        }
+        decision
+    }
+
+    /// Takes note that the count has changed, so that the policies can limit the rate.
+    pub fn note_scaled(&self, history: &mut History, from: i32, to: i32, now: Instant) {
+        if from == to {
+            return;
+        }
+        if let Some(period) = self.doubling_period.filter(|_| to >= doubled(from)) {
+            history.next_rise = Some(now + period);
+        }
+        let policies = self.up.policies.iter().chain(&self.down.policies);
+        let longest = policies.map(|policy| policy.period).max();
+        history.add_change(to - from, longest.unwrap_or_default(), now);
+    }
+
+    fn stabilize(&self, history: &mut History, current: i32, wanted: i32, now: Instant) -> i32 {
+        let (lowest, highest) = history.recommend(wanted, [self.up.window, self.down.window], now);
+        let stable = match self.doubling_period {
+            // The older rules go on rising toward a peak that has passed.
+            Some(_) => highest,
+            None => current.max(lowest).min(highest),
+        };
+        stable.clamp(self.min, self.max)
+    }
+
+    fn highest_allowed(&self, history: &History, current: i32, now: Instant) -> (i32, Restraint) {
+        if self.doubling_period.is_some() {
+            let must_wait = history.next_rise.is_some_and(|at| now < at);
+            let most = if must_wait { current } else { doubled(current) };
+            return (most, Restraint::Rate);
+        }
+        let counts = starts(&self.up, history, current, now).map(|(step, start)| match step {
+            Step::Pods(pods) => whole(start + f64::from(pods)),
+            Step::Percent(percent) => whole(start * (1.0 + f64::from(percent) / 100.0)),
+        });
+        match self.up.select {
+            Select::LargestChange => (counts.max().unwrap_or(self.max), Restraint::Rate),
+            Select::SmallestChange => (counts.min().unwrap_or(self.max), Restraint::Rate),
+            Select::Disabled => (current, Restraint::Disabled),
+        }
+    }
+
+    fn lowest_allowed(&self, history: &History, current: i32, now: Instant) -> (i32, Restraint) {
+        if self.down.select == Select::Disabled {
+            return (current, Restraint::Disabled);
+        }
+        if let Some(start) = history.start {
+            if now < start.at + self.down.window {
+                return (current, Restraint::Stabilization);
+            }
+            // The last owner may have used up a policy's allowance just before it left.
+            let mut limiting = (self.down.policies.iter())
+                .filter(|policy| !matches!(policy.step, Step::Percent(100..)));
+            if start.is_inherited && limiting.any(|policy| now < start.at + policy.period) {
+                return (current, Restraint::Handover);
+            }
+        }
+        let counts = starts(&self.down, history, current, now).map(|(step, start)| match step {
+            Step::Pods(pods) => (start - f64::from(pods)) as i32,
+            Step::Percent(percent) => (start * (1.0 - f64::from(percent) / 100.0)) as i32,
+        });
+        let fewest = match self.down.select {
+            Select::SmallestChange => counts.max(),
+            _ => counts.min(),
+        };
+        (fewest.unwrap_or(self.min), Restraint::Rate)
+    }
+}
+
+impl Decision {
+    fn restrain(&mut self, replicas: i32, why: Restraint) {
+        if replicas != self.replicas {
+            (self.replicas, self.restraint) = (replicas, Some(why));
+        }
+    }
+}
+
+/// Each policy's step, and the replica count at the start of its period.
+fn starts(
+    rules: &Rules,
+    history: &History,
+    current: i32,
+    now: Instant,
+) -> impl Iterator<Item = (Step, f64)> {
+    rules.policies.iter().map(move |policy| {
+        let start = i64::from(current) - history.change_within(policy.period, now);
+        (policy.step, start as f64)
+    })
+}
+
+fn doubled(current: i32) -> i32 {
+    current.saturating_mul(2).max(4)
+}
+
+/// Rounds up, and saturates.
+fn whole(replicas: f64) -> i32 {
+    (replicas.ceil() as i32).max(0)
+}

@@ -1,0 +1,173 @@
+//! `check`: will these objects run on Shoal?
+//!
+//! `documents` reads a file into trees that know their lines. Each `object` in them is held against
+//! its CRD's `schema`, and then against the rules that the webhook and the shards go by.
+
+mod documents;
+mod object;
+mod report;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use kube::api::ListParams;
+use serde_json::json;
+use shoal_scaling::Mode;
+use walkdir::{DirEntry, WalkDir};
+
+pub use self::report::Report;
+use self::tree::Node;
+use crate::{
+    connection::{ConnectionArgs, Refused},
+    kinds::Kind,
+};
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const PAGE: u32 = 500;
+const STDIN: &str = "-";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// YAML or JSON files, folders of them, or - [default: standard input, or with -n that namespace]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The same as FILE
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+
+    /// Check every object in the cluster, which may still run KEDA
+    #[arg(short = 'A', long, conflicts_with_all = ["files", "filename"])]
+    all_namespaces: bool,
+
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+
+    /// hpa or direct: the installation's default mode
+    #[arg(long, default_value = "hpa")]
+    scaling_mode: Mode,
+}
+
+pub async fn run(args: &Args, connection: &ConnectionArgs) -> Result<Report> {
+    let mut report = Report::new(args.scaling_mode);
+    let mut paths = [&args.files[..], &args.filename].concat();
+    if args.all_namespaces {
+        cluster(&mut report, connection, None).await?;
+    } else if let Some(namespace) = connection.namespace.as_ref().filter(|_| paths.is_empty()) {
+        cluster(&mut report, connection, Some(namespace)).await?;
+    } else if paths.is_empty() {
+        let hint = "give files or folders, pipe manifests in, or use -A for the whole cluster";
+        ensure!(!io::stdin().is_terminal(), hint);
+        paths.push(STDIN.into());
+    }
+    for path in paths {
+        match path == Path::new(STDIN) {
+            true => file(&mut report, "standard input", Ok(io::stdin())),
+            false => folder(&mut report, &path),
+        }
+    }
+    report.close();
+    Ok(report)
+}
+
+/// `root` may also be one file, whatever its name.
+fn folder(report: &mut Report, root: &Path) {
+    let is_wanted = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        let is_manifest = [".yaml", ".yml", ".json"]
+            .iter()
+            .any(|it| name.ends_with(it));
+        entry.depth() == 0 || !name.starts_with('.') && (is_manifest || entry.file_type().is_dir())
+    };
+    let entries = WalkDir::new(root).sort_by_file_name().into_iter();
+    for entry in entries.filter_entry(is_wanted) {
+        match entry {
+            Ok(entry) if entry.path().is_dir() => {}
+            Ok(entry) => {
+                let path = entry.path();
+                file(report, &path.display().to_string(), File::open(path));
+            }
+            Err(error) => {
+                let name = error.path().unwrap_or(root).display().to_string();
+                let error = error.into_io_error().unwrap_or(io::Error::other("a loop"));
+                file(report, &name, Err::<File, _>(error));
+            }
+        }
+    }
+}
+
+fn file(report: &mut Report, name: &str, source: io::Result<impl Read>) {
+    let text = match read(source) {
+        Ok(text) => text,
+        Err(error) => return report.unreadable(name, None, format!("{error:#}")),
+    };
+    for document in documents::split(&text) {
+        match document.parse() {
+            Ok(nodes) => {
+                for node in nodes.iter().flat_map(Node::objects) {
+                    report.written(name, document.lines_before, node);
+                }
+            }
+            Err(fault) => report.unreadable(name, Some(fault.line), fault.cause),
+        }
+    }
+}
+
+fn read(source: io::Result<impl Read>) -> Result<String> {
+    let mut bytes = Vec::new();
+    (source.and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)))
+        .context("cannot be read")?;
+    let limit = MAX_FILE_BYTES >> 20;
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE_BYTES,
+        "is larger than {limit} MiB"
+    );
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !is_malformed,
+        "is not UTF-8, nor UTF-16 with a byte order mark"
+    );
+    Ok(text.into_owned())
+}
+
+async fn cluster(
+    report: &mut Report,
+    args: &ConnectionArgs,
+    namespace: Option<&str>,
+) -> Result<()> {
+    let connection = args.open().await?;
+    let is_wanted = |kind: &Kind| namespace.is_none() || kind.is_namespaced();
+    for kind in Kind::ALL.into_iter().filter(is_wanted) {
+        let (api, resource) = (connection.api(kind, namespace), kind.resource());
+        let mut params = ListParams::default().limit(PAGE);
+        loop {
+            let page = match connection.call(api.list(&params)).await {
+                // An older KEDA lacks some of the kinds.
+                Err(error) if matches!(error.downcast_ref(), Some(Refused { code: 404, .. })) => {
+                    break;
+                }
+                page => page.with_context(|| format!("cannot list {}", resource.plural))?,
+            };
+            for object in page.items {
+                let mut object = json!(object);
+                object["apiVersion"] = resource.api_version.clone().into();
+                object["kind"] = resource.kind.clone().into();
+                report.stored(object);
+            }
+            params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
+            if params.continue_token.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(())
+}

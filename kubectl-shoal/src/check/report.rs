@@ -1,0 +1,194 @@
+//! The findings, each with its place.
+
+use serde::Serialize;
+use serde_json::Value;
+use shoal_admission::remarks::Remark;
+use shoal_scaling::{Invalid, Mode};
+
+use super::{Args, object, tree::Node};
+use crate::output::{Page, Printable, counted};
+
+#[derive(Serialize)]
+pub struct Report {
+    /// Of KEDA's kinds.
+    objects: usize,
+    errors: usize,
+    warnings: usize,
+    findings: Vec<Finding>,
+    #[serde(skip)]
+    mode: Mode,
+}
+
+#[derive(Clone, Default, Serialize)]
+struct Finding {
+    severity: Severity,
+    file: Option<String>,
+    line: Option<u64>,
+    kind: Option<String>,
+    namespace: Option<String>,
+    name: Option<String>,
+    field: Option<String>,
+    message: String,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Severity {
+    #[default]
+    Error,
+    Warning,
+}
+
+impl Report {
+    pub fn new(mode: Mode) -> Self {
+        Self {
+            objects: 0,
+            errors: 0,
+            warnings: 0,
+            findings: Vec::new(),
+            mode,
+        }
+    }
+
+    pub fn fails(&self, args: &Args) -> bool {
+        self.errors > 0 || args.strict && self.warnings > 0
+    }
+
+    pub fn unreadable(&mut self, file: &str, line: Option<u64>, message: String) {
+        self.add(Finding {
+            file: Some(file.into()),
+            line,
+            message,
+            ..Finding::default()
+        });
+    }
+
+    /// Checks an object from a file.
+    pub fn written(&mut self, file: &str, lines_before: u64, node: &Node) {
+        let object = node.to_value();
+        if !object.is_object() {
+            let line = Some(lines_before + node.line);
+            return self.unreadable(file, line, "is not a Kubernetes object".into());
+        }
+        let about = Finding::about(&object);
+        let Some(remarks) = object::check(object, self.mode) else {
+            return;
+        };
+        self.objects += 1;
+        let twice = |field| Remark::fatal(Invalid::new(field, "is set twice: remove one"));
+        let remarks = node.repeated("").into_iter().map(twice).chain(remarks);
+        let placed = remarks.map(|remark| Finding {
+            file: Some(file.into()),
+            line: Some(lines_before + node.line_of(&path_of(&remark.fault))),
+            ..about.saying(remark)
+        });
+        let mut placed: Vec<_> = placed.collect();
+        placed.sort_by_key(|finding| finding.line);
+        placed.into_iter().for_each(|finding| self.add(finding));
+    }
+
+    /// Checks an object from the cluster.
+    pub fn stored(&mut self, object: Value) {
+        let about = Finding::about(&object);
+        self.objects += 1;
+        for remark in object::check(object, self.mode).into_iter().flatten() {
+            self.add(about.saying(remark));
+        }
+    }
+
+    /// A pipe from a command that failed must not look like a clean result.
+    pub fn close(&mut self) {
+        if self.objects == 0 && self.errors == 0 {
+            self.add(Finding {
+                severity: Severity::Warning,
+                message: "found none of KEDA's objects".into(),
+                ..Finding::default()
+            });
+        }
+    }
+
+    fn add(&mut self, finding: Finding) {
+        match finding.severity {
+            Severity::Error => self.errors += 1,
+            Severity::Warning => self.warnings += 1,
+        }
+        self.findings.push(finding);
+    }
+}
+
+/// Where in the manifest to look. A fault of a whole trigger names its parameter first.
+fn path_of(Invalid { field, cause }: &Invalid) -> String {
+    match (
+        field.strip_prefix("annotation "),
+        cause.split(['`', '"']).nth(1),
+    ) {
+        (Some(key), _) => format!("metadata.annotations.{key}"),
+        (_, Some(key)) if field.ends_with(']') && cause.starts_with(['`', '"']) => {
+            format!("{field}.metadata.{key}")
+        }
+        _ => field.clone(),
+    }
+}
+
+impl Finding {
+    fn about(object: &Value) -> Self {
+        let text = |pointer| Some(object.pointer(pointer)?.as_str()?.to_owned());
+        Self {
+            kind: text("/kind"),
+            namespace: text("/metadata/namespace"),
+            name: text("/metadata/name"),
+            ..Self::default()
+        }
+    }
+
+    fn saying(&self, remark: Remark) -> Self {
+        Self {
+            severity: match remark.is_fatal {
+                true => Severity::Error,
+                false => Severity::Warning,
+            },
+            field: Some(remark.fault.field),
+            message: remark.fault.cause,
+            ..self.clone()
+        }
+    }
+
+    /// As compilers write theirs, so that editors and CI can link it.
+    fn line(&self) -> String {
+        let joined = |parts: &[Option<String>], by| {
+            let parts: Vec<_> = parts.iter().flatten().map(String::as_str).collect();
+            (!parts.is_empty()).then(|| parts.join(by))
+        };
+        let place = joined(
+            &[self.file.clone(), self.line.map(|it| it.to_string())],
+            ":",
+        );
+        let name = joined(&[self.namespace.clone(), self.name.clone()], "/");
+        let severity = match self.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+        };
+        let object = joined(&[self.kind.clone(), name], " ");
+        let message = Some(self.message.clone());
+        let parts = [
+            place,
+            Some(severity.into()),
+            object,
+            self.field.clone(),
+            message,
+        ];
+        joined(&parts, ": ").unwrap_or_default()
+    }
+}
+
+impl Printable for Report {
+    fn write(&self, page: &mut Page) {
+        self.findings.iter().for_each(|it| page.line(it.line()));
+        page.line(format!(
+            "Checked {}: {}, {}.",
+            counted(self.objects, "object"),
+            counted(self.errors, "error"),
+            counted(self.warnings, "warning"),
+        ));
+    }
+}

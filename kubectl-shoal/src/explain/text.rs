@@ -1,0 +1,134 @@
+//! The explanation as it is shown in a terminal.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use shoal_api::insight::{Explanation, TriggerFacts};
+use shoal_scaling::rules::DEFAULT_MAX_REPLICAS;
+
+use super::Account;
+use crate::output::{Page, Printable, counted, span};
+
+impl Printable for Account {
+    fn write(&self, page: &mut Page) {
+        self.summary.iter().for_each(|it| page.line(it));
+        page.line("");
+        let object = format!("{:?} {}/{}", self.kind, self.namespace, self.name);
+        page.row(["Object:", &object]);
+        match &self.facts {
+            Some(facts) => {
+                self.settings(facts, page);
+                triggers(&facts.triggers, page);
+            }
+            None => {
+                for it in &self.conditions.0 {
+                    page.row([
+                        format!("{}:", it.kind),
+                        format!("{:?}", it.status),
+                        it.message.to_string(),
+                    ]);
+                }
+            }
+        }
+        if !self.decisions.is_empty() {
+            page.line("");
+            page.line("Recent decisions:");
+        }
+        for decision in &self.decisions {
+            let age = Timestamp::now()
+                .duration_since(decision.time)
+                .unsigned_abs();
+            page.row([format!("  {} ago", span(age)), decision.message.clone()]);
+        }
+        for gap in &self.unknown {
+            page.line("");
+            page.line(format!("Left out: {gap}"));
+        }
+    }
+}
+
+impl Account {
+    fn settings(&self, facts: &Explanation, page: &mut Page) {
+        page.row(["Owner:", &facts.shard]);
+        let number = |field, default: i32| self.spec(field).as_i64().unwrap_or(default.into());
+        if self.workload.is_some() && !facts.triggers.is_empty() {
+            page.row(["Mode:", if facts.direct { "direct" } else { "hpa" }]);
+        }
+        let (min, max) = (
+            number("/minReplicaCount", 0),
+            number("/maxReplicaCount", DEFAULT_MAX_REPLICAS),
+        );
+        let idle = self.spec("/idleReplicaCount").as_i64();
+        let idle = idle.map(|count| format!(", and {count} when idle"));
+        page.row([
+            "Range:",
+            &format!("{min} to {max}{}", idle.unwrap_or_default()),
+        ]);
+        if let Some(formula) = &facts.formula {
+            let text = self.spec("/advanced/scalingModifiers/formula").as_str();
+            let result = match (formula.value, &formula.error) {
+                (Some(value), _) => format!("gives {value}"),
+                (_, Some(error)) => format!("fails: {error}"),
+                _ => "has no value".into(),
+            };
+            let (text, target, above) = (
+                text.unwrap_or_default().trim(),
+                formula.target,
+                formula.activation_target,
+            );
+            let line =
+                format!("{text} {result}; its target is {target}, and it is active above {above}");
+            page.row(["Formula:", &line]);
+        }
+        if !self.spec("/fallback").is_null() {
+            let replicas = counted(number("/fallback/replicas", 0), "replica");
+            let failures = counted(number("/fallback/failureThreshold", 0), "failure");
+            let behavior = self.spec("/fallback/behavior").as_str().unwrap_or("static");
+            let state = if facts.fallback_replicas.is_some() {
+                "in effect"
+            } else {
+                "not in effect"
+            };
+            let line = format!("{state}; {replicas} ({behavior}) after more than {failures}");
+            page.row(["Fallback:", &line]);
+        }
+        if let Some(left) = facts.cooldown_left_seconds.map(Duration::from_secs) {
+            page.row(["Cooldown:", &format!("{} left", span(left))]);
+        }
+    }
+}
+
+fn triggers(triggers: &[TriggerFacts], page: &mut Page) {
+    if triggers.is_empty() {
+        return;
+    }
+    page.line("");
+    page.row(["TRIGGER", "VALUE", "THRESHOLD", "ACTIVE", "READ", "ERROR"]);
+    for it in triggers {
+        let name = it.name.as_ref().map(|name| format!(" ({name})"));
+        let known = |text: Option<String>| text.unwrap_or("-".into());
+        let per = if it.metric_type == "Value" {
+            ""
+        } else {
+            " each"
+        };
+        let error = it.error.as_ref().map(|error| match it.failures {
+            ..=1 => error.clone(),
+            times => format!("{error} ({times} times in a row)"),
+        });
+        page.row([
+            format!("{} {}{}", it.index, it.kind, name.unwrap_or_default()),
+            known(it.value.map(|value| value.to_string())),
+            known(it.threshold.map(|threshold| format!("{threshold}{per}"))),
+            known(
+                it.value
+                    .map(|_| if it.active { "yes" } else { "no" }.into()),
+            ),
+            known(
+                it.age_seconds
+                    .map(|age| format!("{} ago", span(Duration::from_secs(age)))),
+            ),
+            error.unwrap_or_default(),
+        ]);
+    }
+}

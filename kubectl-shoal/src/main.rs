@@ -1,0 +1,79 @@
+//! `kubectl shoal`: how the shards are, why a workload has its replicas, and whether manifests run.
+
+mod check;
+mod completion;
+mod connection;
+mod explain;
+mod kinds;
+mod output;
+mod shards;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::{connection::ConnectionArgs, output::Format};
+
+/// `check` ends with 1 when it finds an error, so any other failure ends with this.
+const FAILED: u8 = 2;
+
+/// Looks into Shoal, under your own RBAC. It changes nothing.
+#[derive(Parser)]
+#[command(name = "kubectl-shoal", bin_name = "kubectl shoal", version)]
+struct Args {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The output format
+    #[arg(short, long, global = true, default_value = "text")]
+    output: Format,
+
+    #[command(flatten)]
+    connection: ConnectionArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show each shard's slots, objects, memory and poll lag
+    Shards,
+    /// Say why a workload has as many replicas as it has
+    Explain(explain::Args),
+    /// Say whether manifests, or a cluster's objects, will run on Shoal
+    Check(check::Args),
+    /// Print a completion script for the command kubectl-shoal
+    Completion { shell: clap_complete::Shell },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let outcome = match completion::is_asked_by_kubectl() {
+        true => completion::answer_kubectl()
+            .await
+            .map(|()| ExitCode::SUCCESS),
+        false => run(Args::parse()).await,
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", output::plain(&format!("{error:#}")));
+        ExitCode::from(FAILED)
+    })
+}
+
+async fn run(args: Args) -> Result<ExitCode> {
+    let (connection, format) = (&args.connection, args.output);
+    match args.command {
+        Command::Shards => format.print(&shards::ask(&connection.open().await?).await?)?,
+        Command::Explain(args) => {
+            format.print(&explain::gather(&connection.open().await?, &args).await?)?
+        }
+        Command::Check(args) => {
+            let report = check::run(&args, connection).await?;
+            format.print(&report)?;
+            if report.fails(&args) {
+                return Ok(ExitCode::FAILURE);
+            }
+        }
+        Command::Completion { shell } => completion::script(shell)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

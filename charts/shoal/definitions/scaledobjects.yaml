@@ -370,7 +370,7 @@ spec:
                 description: The name of the metric that carries the formula's result.
                 type: string
               conditions:
-                description: Ready, Active, Fallback, Paused and HPAActive.
+                description: Ready, Active, Fallback, Paused, HPAActive and DirectScaling.
                 items:
                   description: One aspect of an object's state.
                   properties:

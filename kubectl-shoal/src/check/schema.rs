@@ -52,7 +52,7 @@ pub fn nearest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Opt
     let distance = |it: &str| strsim::osa_distance(&it.to_lowercase(), &word.to_lowercase());
     let near = candidates.filter(|it| it.len().abs_diff(word.len()) <= 5);
     let (distance, likely) = near.map(|it| (distance(it), it)).min()?;
-    (distance <= likely.len().div_ceil(4)).then_some(likely)
+    (distance <= likely.len().div_ceil(3)).then_some(likely)
 }
 
 struct Walk(Vec<Invalid>);

@@ -56,3 +56,30 @@ jobs:
           helm package charts/shoal
           helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN"
           helm push "shoal-${GITHUB_REF_NAME#v}.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+
+  plugin:
+    needs: image
+    strategy:
+      matrix:
+        include:
+          - {platform: linux-amd64, runner: ubuntu-22.04}
+          - {platform: linux-arm64, runner: ubuntu-22.04-arm}
+          - {platform: darwin-arm64, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
+    permissions:
+      contents: write
+    env:
+      ARCHIVE: kubectl-shoal-${{ matrix.platform }}.tar.gz
+      GH_TOKEN: ${{ github.token }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Build, with the link that kubectl's completion looks for
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          cargo +1.95 build --release --locked --package kubectl-shoal
+          ln -s kubectl-shoal target/release/kubectl_complete-shoal
+          tar -czf "$ARCHIVE" LICENSE -C target/release kubectl-shoal kubectl_complete-shoal
+      - name: Attach it to the release, which the first job to get here makes
+        run: |
+          gh release create "$GITHUB_REF_NAME" --verify-tag --notes "" || gh release view "$GITHUB_REF_NAME"
+          gh release upload "$GITHUB_REF_NAME" "$ARCHIVE"

@@ -12,6 +12,14 @@ use crate::{Args, Command, kinds::Kind, output};
 
 /// kubectl looks on PATH for this, which is a link to the plugin.
 const LINK: &str = "kubectl_complete-shoal";
+const PATH_FLAGS: [&str; 6] = [
+    "-f",
+    "--filename",
+    "--kubeconfig",
+    "--certificate-authority",
+    "--client-certificate",
+    "--client-key",
+];
 /// Someone is waiting at a prompt.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -39,6 +47,7 @@ pub async fn answer_kubectl() -> Result<()> {
     let mut candidates = Vec::new();
     let mut directive = NO_FILES;
     match Args::try_parse_from(&words) {
+        _ if PATH_FLAGS.iter().any(|flag| words[last - 1] == *flag) => directive = FILES,
         Ok(args) if matches!(&args.command, Command::Explain(it) if it.name == typed) => {
             let names = timeout(PATIENCE, names(&args)).await;
             candidates.extend(names.into_iter().flatten().flatten());

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use prometheus::{IntGaugeVec, Opts};
 use shoal_api::{ConditionStatus, ConditionType, Conditions, ScaledJob, ScaledObject};
-use shoal_cluster::{Key, Sharded};
+use shoal_cluster::{Key, Sharded, WRITE_REFUSED};
 use shoal_proto::Observation;
 use tokio::time::Instant;
 
@@ -25,6 +25,7 @@ pub enum Aspect {
     Value,
     Replicas,
     Jobs,
+    Unchecked,
 }
 
 /// What differs at one look, at most once for each aspect.
@@ -51,6 +52,7 @@ impl Aspect {
             Self::Value => "value",
             Self::Replicas => "replicas",
             Self::Jobs => "jobs",
+            Self::Unchecked => "unchecked",
         }
     }
 }
@@ -63,6 +65,10 @@ impl Findings {
 
     /// `fault` is what Shoal finds wrong with the object, and `stored` are the cluster's conditions.
     pub fn readiness(&mut self, stored: &Conditions, fault: Option<&str>) {
+        if fault.is_some_and(|fault| fault.contains(WRITE_REFUSED)) {
+            let why = "it cannot be compared, since making its token would be a write";
+            return self.add(Aspect::Unchecked, why.into());
+        }
         let ready = stored.get(ConditionType::Ready);
         let detail = match (ready, fault) {
             (Some(it), None) if it.status == ConditionStatus::False => {

@@ -6,7 +6,7 @@ use shoal_api::{ScaledJobSpec, ScaledObjectSpec, Trigger, labels};
 use shoal_scaling::{
     Controls, Invalid, Mode, check_scaled_job,
     direct::{Autoscaler, Tuning},
-    rules::{MAX_TRIGGERS, check_name, is_resource},
+    rules::{MAX_TRIGGERS, check_name, is_resource, job_pod},
 };
 
 use crate::scaled::{given, is_about_metric_type};
@@ -77,11 +77,17 @@ pub fn on_object(
         .collect()
 }
 
-pub fn on_job(name: &str, spec: &ScaledJobSpec) -> Vec<Remark> {
+pub fn on_job(
+    name: &str,
+    annotations: &BTreeMap<String, String>,
+    spec: &ScaledJobSpec,
+) -> Vec<Remark> {
     let metric_type = check_scaled_job(spec).err().filter(is_about_metric_type);
-    let faults = check_name(name).err().into_iter().chain(metric_type);
-    let triggers = on_triggers(&spec.triggers, false);
-    faults.map(Remark::fatal).chain(triggers).collect()
+    let faults = [check_name(name).err(), metric_type, job_pod(spec).err()];
+    (faults.into_iter().flatten().map(Remark::fatal))
+        .chain(annotations.keys().filter_map(|key| misspelt(key)))
+        .chain(on_triggers(&spec.triggers, false))
+        .collect()
 }
 
 fn misspelt(key: &str) -> Option<Remark> {
@@ -125,23 +131,24 @@ fn idle_settings(spec: &ScaledObjectSpec, is_direct: bool) -> impl Iterator<Item
 
 fn on_triggers(triggers: &[Trigger], has_formula: bool) -> impl Iterator<Item = Remark> {
     let triggers = triggers.iter().take(MAX_TRIGGERS).enumerate();
-    triggers.flat_map(move |(index, trigger)| {
-        let (errors, warnings) = shoal_scalers::inspect(
-            &trigger.kind,
-            &trigger.metadata,
-            trigger.metric_type.as_deref(),
-            trigger.authentication_ref.is_some(),
-            has_formula,
-        );
-        let remark = move |is_fatal| {
-            move |cause: String| Remark {
-                fault: Invalid::new(format!("spec.triggers[{index}]"), cause),
-                is_fatal,
-            }
-        };
-        let errors = errors.into_iter().map(remark(true));
-        errors.chain(warnings.into_iter().map(remark(false)))
-    })
+    triggers.flat_map(move |(index, trigger)| on_trigger(index, trigger, has_formula))
+}
+
+pub fn on_trigger(index: usize, trigger: &Trigger, has_formula: bool) -> Vec<Remark> {
+    let (errors, warnings) = shoal_scalers::inspect(
+        &trigger.kind,
+        &trigger.metadata,
+        trigger.metric_type.as_deref(),
+        trigger.authentication_ref.is_some(),
+        has_formula,
+    );
+    let field = format!("spec.triggers[{index}]");
+    let errors = errors
+        .iter()
+        .map(|it| Remark::fatal(Invalid::new(&field, it)));
+    errors
+        .chain(warnings.iter().map(|it| Remark::advice(&field, it)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -211,8 +218,16 @@ mod tests {
             ["spec.triggers[0]!"]
         );
         assert_eq!(
-            fields(on_job(&"n".repeat(64), &spec(metric_type("Value")))),
-            ["metadata.name!", "spec.triggers[0].metricType!"]
+            fields(on_job(
+                &"n".repeat(64),
+                &BTreeMap::new(),
+                &spec(metric_type("Value"))
+            )),
+            [
+                "metadata.name!",
+                "spec.triggers[0].metricType!",
+                "spec.jobTargetRef.template.spec.containers!"
+            ]
         );
     }
 }

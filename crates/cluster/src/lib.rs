@@ -19,6 +19,7 @@ pub use client::{CALL_LIMIT, Cluster, ClusterArgs, within};
 pub use error::{Error, OrMissing};
 pub use key::{Key, digest, is_name};
 pub use labeller::{Labeller, Sharded};
+pub use observer::WRITE_REFUSED;
 pub use permissions::{Need, Permissions};
 pub use throttle::Priority;
 pub use unparsed::{ParseError, Unparsed, parse};

@@ -6,6 +6,9 @@ use tower::filter::{FilterLayer, Predicate};
 /// What an installation keeps in its own namespace: membership, the table and the certificate.
 const OWN: [&str; 3] = ["leases", "configmaps", "secrets"];
 
+/// In the error of each write that is refused here.
+pub const WRITE_REFUSED: &str = "it is a write, and Shoal only observes";
+
 /// Refuses every write but those to Shoal's own objects in the namespace `home`.
 pub fn guard<B>(
     home: &str,
@@ -14,7 +17,7 @@ pub fn guard<B>(
     FilterLayer::new(move |request: Request<B>| {
         match allows(&home, request.method(), request.uri().path()) {
             true => Ok(request),
-            false => Err("it is a write, and Shoal only observes"),
+            false => Err(WRITE_REFUSED),
         }
     })
 }

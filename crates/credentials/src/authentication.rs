@@ -56,7 +56,7 @@ pub(crate) async fn resolve(
         return Ok(credentials);
     }
     // To support one, give it a `Kind` and an `Origin`, between those of Secrets and tokens.
-    if let Some(store) = spec.unsupported_store() {
+    if let Some(store) = spec.unsupported_stores().next() {
         return Err(Error::Unsupported { object, store });
     }
     for (parameter, origin) in origins(&spec) {

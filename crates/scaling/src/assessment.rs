@@ -40,6 +40,8 @@ pub struct Assessment {
 pub struct MetricPolicy {
     pub fallback: Option<Fallback>,
     pub modifiers: Option<Box<Modifiers>>,
+    /// A fallback to no more than this must not wake the target.
+    pub idle_replicas: i32,
 }
 
 impl MetricPolicy {
@@ -91,8 +93,9 @@ impl MetricPolicy {
         };
         let mut add = |answer, is_active: &dyn Fn(f64) -> bool| match answer {
             Answer::Value(value) => all.active |= is_active(value),
-            // A fallback to no replicas must not wake the target.
-            Answer::Fallback(fallback) => all.active |= fallback::replicas(&fallback, replicas) > 0,
+            Answer::Fallback(fallback) => {
+                all.active |= fallback::replicas(&fallback, replicas) > self.idle_replicas
+            }
             Answer::TriggerFailed(_) => all.failing = true,
             Answer::FormulaFailed(error) => (all.failing, all.formula_error) = (true, Some(error)),
         };
@@ -133,6 +136,7 @@ mod tests {
         }))
         .unwrap();
         MetricPolicy {
+            idle_replicas: 0,
             fallback: spec.fallback,
             modifiers: Modifiers::from_spec(&spec).unwrap().map(Box::new),
         }

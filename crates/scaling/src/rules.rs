@@ -4,6 +4,7 @@
 
 use std::fmt::Display;
 
+use k8s_openapi::api::core::v1::PodSpec;
 use shoal_api::{ScaledJobSpec, ScaledObjectSpec, Trigger};
 
 use crate::TargetType;
@@ -97,6 +98,20 @@ pub fn check_scaled_job(spec: &ScaledJobSpec) -> Result<(), Invalid> {
         )),
         None => Ok(()),
     }
+}
+
+/// The pod of a ScaledJob's Jobs, if it can start any. KEDA admits one that cannot.
+pub fn job_pod(spec: &ScaledJobSpec) -> Result<&PodSpec, Invalid> {
+    if let Some(index) = spec.triggers.iter().position(is_resource) {
+        return Err(in_trigger(
+            index,
+            "type",
+            "cpu and memory cannot start Jobs",
+        ));
+    }
+    let pod = spec.job_target_ref.template.spec.as_ref();
+    pod.filter(|pod| !pod.containers.is_empty())
+        .ok_or_else(|| Invalid::new("spec.jobTargetRef.template.spec.containers", "must be set"))
 }
 
 /// Checks that the name of a ScaledObject or ScaledJob can be the value of its name label.

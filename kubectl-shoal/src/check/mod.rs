@@ -5,6 +5,7 @@
 
 mod documents;
 mod object;
+mod relations;
 mod report;
 mod schema;
 #[cfg(test)]
@@ -26,7 +27,7 @@ use walkdir::{DirEntry, WalkDir};
 pub use self::report::Report;
 use self::tree::Node;
 use crate::{
-    connection::{ConnectionArgs, Refused},
+    connection::{Connection, ConnectionArgs, Refused},
     kinds::Kind,
 };
 
@@ -36,7 +37,7 @@ const STDIN: &str = "-";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// YAML or JSON files, folders of them, or - [default: standard input, or with -n that namespace]
+    /// YAML or JSON files, folders of them, or - [default: standard input]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -47,6 +48,10 @@ pub struct Args {
     /// Check every object in the cluster, which may still run KEDA
     #[arg(short = 'A', long, conflicts_with_all = ["files", "filename"])]
     all_namespaces: bool,
+
+    /// Check the objects in one namespace of the cluster
+    #[arg(long, conflicts_with_all = ["files", "filename"])]
+    live: bool,
 
     /// Fail on warnings too
     #[arg(long)]
@@ -60,12 +65,12 @@ pub struct Args {
 pub async fn run(args: &Args, connection: &ConnectionArgs) -> Result<Report> {
     let mut report = Report::new(args.scaling_mode);
     let mut paths = [&args.files[..], &args.filename].concat();
-    if args.all_namespaces {
-        cluster(&mut report, connection, None).await?;
-    } else if let Some(namespace) = connection.namespace.as_ref().filter(|_| paths.is_empty()) {
-        cluster(&mut report, connection, Some(namespace)).await?;
+    if args.all_namespaces || args.live {
+        let connection = connection.open().await?;
+        let namespace = (!args.all_namespaces).then_some(&*connection.namespace);
+        cluster(&mut report, &connection, namespace).await?;
     } else if paths.is_empty() {
-        let hint = "give files or folders, pipe manifests in, or use -A for the whole cluster";
+        let hint = "give files or folders, pipe manifests in, or use -A or --live for a cluster";
         ensure!(!io::stdin().is_terminal(), hint);
         paths.push(STDIN.into());
     }
@@ -141,10 +146,10 @@ fn read(source: io::Result<impl Read>) -> Result<String> {
 
 async fn cluster(
     report: &mut Report,
-    args: &ConnectionArgs,
+    connection: &Connection,
     namespace: Option<&str>,
 ) -> Result<()> {
-    let connection = args.open().await?;
+    report.had_input = true;
     let is_wanted = |kind: &Kind| namespace.is_none() || kind.is_namespaced();
     for kind in Kind::ALL.into_iter().filter(is_wanted) {
         let (api, resource) = (connection.api(kind, namespace), kind.resource());
@@ -161,7 +166,7 @@ async fn cluster(
                 let mut object = json!(object);
                 object["apiVersion"] = resource.api_version.clone().into();
                 object["kind"] = resource.kind.clone().into();
-                report.stored(object);
+                report.stored(&object);
             }
             params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
             if params.continue_token.is_none() {

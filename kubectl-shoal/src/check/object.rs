@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use shoal_admission::{
     authentication, event_source,
     remarks::{self, Remark},
     scaled::{self, given},
 };
-use shoal_api::{ScaledJobSpec, ScaledObjectSpec, Trigger, TriggerAuthenticationSpec};
+use shoal_api::{
+    PodIdentityProvider, ScaledJobSpec, ScaledObjectSpec, Trigger, TriggerAuthenticationSpec,
+};
 use shoal_scaling::{Invalid, Mode, rules::MAX_TRIGGERS};
 
 use super::schema;
@@ -21,25 +23,44 @@ pub fn check(mut object: Value, mode: Mode) -> Option<Vec<Remark>> {
     let mut found = Vec::new();
     if let Some(kind) = kind {
         faults.extend(schema::check(kind, &mut object));
-        let metadata = &object["metadata"];
-        if metadata["name"].is_null() && metadata["generateName"].is_null() {
-            faults.push(Invalid::new("metadata.name", "must be set"));
-        }
+        faults.extend(name_fault(&object["metadata"]));
         match by_rules(kind, &object, mode) {
             Ok(remarks) => found = remarks,
-            // Else it is what the schema has found already.
-            Err(fault) if faults.is_empty() => faults.push(fault),
-            Err(_) => {}
+            Err(fault) => {
+                // Else it is what the schema has found already.
+                faults.extend(faults.is_empty().then_some(fault));
+                found = on_readable_triggers(&object["spec"]);
+            }
         }
+        found.extend(unused_keys(&object["spec"]));
     }
     found.retain(|remark| faults.iter().all(|it| it.field != remark.fault.field));
     Some(faults.into_iter().map(Remark::fatal).chain(found).collect())
+}
+
+fn name_fault(metadata: &Value) -> Option<Invalid> {
+    let is_label = |part: &str| {
+        let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
+        !part.is_empty() && part.trim_matches('-') == part && part.chars().all(is_allowed)
+    };
+    let cause = match metadata["name"].as_str() {
+        None if metadata["generateName"].is_null() => "must be set",
+        Some(name) if !name.split('.').all(is_label) => {
+            "must be lower-case letters and digits, with `-` or `.` between them"
+        }
+        _ => return None,
+    };
+    Some(Invalid::new("metadata.name", cause))
 }
 
 /// The kind that was meant, and what is wrong with the way it is named.
 fn identify(object: &Value) -> Option<(Option<Kind>, Vec<Invalid>)> {
     let text = |field| object[field].as_str().unwrap_or_default();
     let (version, name) = (text("apiVersion"), text("kind"));
+    // Such as a selector in kustomize's configuration.
+    if version.is_empty() && object["metadata"].is_null() {
+        return None;
+    }
     let resources = Kind::ALL.map(|kind| (kind, kind.resource()));
     let likely = schema::nearest(name, resources.iter().map(|(_, it)| it.kind.as_str()));
     let is_kedas = version
@@ -69,44 +90,47 @@ fn identify(object: &Value) -> Option<(Option<Kind>, Vec<Invalid>)> {
 
 fn by_rules(kind: Kind, object: &Value, mode: Mode) -> Result<Vec<Remark>, Invalid> {
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let annotations = BTreeMap::deserialize(&object["metadata"]["annotations"]).unwrap_or_default();
     let (faults, remarks) = match kind {
         Kind::ScaledObject => {
             let spec: ScaledObjectSpec = spec(object)?;
-            let annotations = object["metadata"]["annotations"].clone();
-            let annotations: BTreeMap<_, _> =
-                serde_json::from_value(annotations).unwrap_or_default();
-            let target = given(spec.scale_target_ref.kind.as_deref());
-            let wakes = match target {
+            let wakes = match given(spec.scale_target_ref.kind.as_deref()) {
                 None | Some("Deployment" | "StatefulSet") => scaled::check_can_wake(&spec),
                 Some(_) => Ok(()),
             };
-            let refusals = [scaled::object(name, &spec), wakes].map(|it| Some(it.err()?.fault));
-            let remarks = remarks::on_object(&annotations, &spec, mode);
-            (refusals, [remarks, unused_keys(&spec.triggers)].concat())
+            let refusals = [scaled::object(name, &spec), wakes].into_iter();
+            let faults = refusals.filter_map(|it| Some(it.err()?.fault)).collect();
+            (faults, remarks::on_object(&annotations, &spec, mode))
         }
         Kind::ScaledJob => {
             let spec: ScaledJobSpec = spec(object)?;
-            let refusal = scaled::job(&spec).err().map(|it| it.fault);
-            let remarks = [remarks::on_job(name, &spec), unused_keys(&spec.triggers)];
-            ([refusal, None], remarks.concat())
+            let faults = Vec::from_iter(scaled::job(&spec).err().map(|it| it.fault));
+            (faults, remarks::on_job(name, &annotations, &spec))
         }
         Kind::TriggerAuthentication | Kind::ClusterTriggerAuthentication => {
-            let spec: TriggerAuthenticationSpec = spec(object)?;
-            let unsupported = |store| Invalid::new(format!("spec.{store}"), "is not supported");
-            let store = spec.unsupported_store().map(unsupported);
-            ([authentication::check(&spec).err(), store], Vec::new())
+            (authentication_faults(&spec(object)?), Vec::new())
         }
-        Kind::CloudEventSource | Kind::ClusterCloudEventSource => (
-            [event_source::check(&spec(object)?).err(), None],
-            Vec::new(),
-        ),
+        Kind::CloudEventSource | Kind::ClusterCloudEventSource => {
+            let fault = event_source::check(&spec(object)?).err();
+            (Vec::from_iter(fault), Vec::new())
+        }
     };
     Ok(faults
         .into_iter()
-        .flatten()
         .map(Remark::fatal)
         .chain(remarks)
         .collect())
+}
+
+fn authentication_faults(spec: &TriggerAuthenticationSpec) -> Vec<Invalid> {
+    use PodIdentityProvider::{Aws, AwsEks, AzureWorkload};
+    let identity = (spec.pod_identity.iter())
+        .filter(|it| matches!(it.provider, Aws | AwsEks | AzureWorkload))
+        .map(|_| "podIdentity.provider");
+    (spec.unsupported_stores().chain(identity))
+        .map(|field| Invalid::new(format!("spec.{field}"), "is not supported"))
+        .chain(authentication::check(spec).err())
+        .collect()
 }
 
 fn spec<T: DeserializeOwned>(object: &Value) -> Result<T, Invalid> {
@@ -116,16 +140,27 @@ fn spec<T: DeserializeOwned>(object: &Value) -> Result<T, Invalid> {
     })
 }
 
+/// Those that can be read, whatever is wrong with the rest of the spec.
+pub fn triggers(spec: &Value) -> impl Iterator<Item = (usize, Trigger)> {
+    let all = spec["triggers"].as_array().into_iter().flatten();
+    (all.take(MAX_TRIGGERS).enumerate())
+        .filter_map(|(index, trigger)| Some((index, Trigger::deserialize(trigger).ok()?)))
+}
+
+fn on_readable_triggers(spec: &Value) -> Vec<Remark> {
+    let has_formula = spec["advanced"]["scalingModifiers"]["formula"].is_string();
+    let remarks = |(index, trigger)| remarks::on_trigger(index, &trigger, has_formula);
+    triggers(spec).flat_map(remarks).collect()
+}
+
 /// The webhook lets these pass in silence, since old manifests are full of them.
-fn unused_keys(triggers: &[Trigger]) -> Vec<Remark> {
+fn unused_keys(spec: &Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    for (index, trigger) in triggers.iter().take(MAX_TRIGGERS).enumerate() {
+    for (index, trigger) in triggers(spec) {
         for key in shoal_scalers::unused_keys(&trigger.kind, &trigger.metadata) {
+            let field = format!("spec.triggers[{index}].metadata.{key}");
             let cause = format!("is not a parameter of {}, and is ignored", trigger.kind);
-            remarks.push(Remark::advice(
-                format!("spec.triggers[{index}].metadata.{key}"),
-                cause,
-            ));
+            remarks.push(Remark::advice(field, cause));
         }
     }
     remarks

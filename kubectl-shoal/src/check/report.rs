@@ -1,11 +1,13 @@
 //! The findings, each with its place.
 
+use std::mem;
+
 use serde::Serialize;
 use serde_json::Value;
 use shoal_admission::remarks::Remark;
 use shoal_scaling::{Invalid, Mode};
 
-use super::{Args, object, tree::Node};
+use super::{Args, object, relations::Relations, tree::Node};
 use crate::output::{Page, Printable, counted};
 
 #[derive(Serialize)]
@@ -17,6 +19,11 @@ pub struct Report {
     findings: Vec<Finding>,
     #[serde(skip)]
     mode: Mode,
+    #[serde(skip)]
+    relations: Relations<Finding>,
+    /// Whether there has been any object, or a cluster to look in.
+    #[serde(skip)]
+    pub had_input: bool,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -47,6 +54,8 @@ impl Report {
             warnings: 0,
             findings: Vec::new(),
             mode,
+            relations: Relations::default(),
+            had_input: false,
         }
     }
 
@@ -70,38 +79,54 @@ impl Report {
             let line = Some(lines_before + node.line);
             return self.unreadable(file, line, "is not a Kubernetes object".into());
         }
-        let about = Finding::about(&object);
-        let Some(remarks) = object::check(object, self.mode) else {
+        self.had_input = true;
+        let twice = |field| Remark::fatal(Invalid::new(field, "is set twice: remove one"));
+        let repeated = node.repeated("").into_iter().map(twice).collect();
+        let line = |fault: &Invalid| Some(lines_before + node.line_of(&path_of(fault)));
+        self.check(&object, repeated, Some(file), line);
+    }
+
+    /// Checks an object from the cluster.
+    pub fn stored(&mut self, object: &Value) {
+        self.check(object, Vec::new(), None, |_| None);
+    }
+
+    fn check(
+        &mut self,
+        object: &Value,
+        known: Vec<Remark>,
+        file: Option<&str>,
+        line: impl Fn(&Invalid) -> Option<u64>,
+    ) {
+        let Some(remarks) = object::check(object.clone(), self.mode) else {
             return;
         };
         self.objects += 1;
-        let twice = |field| Remark::fatal(Invalid::new(field, "is set twice: remove one"));
-        let remarks = node.repeated("").into_iter().map(twice).chain(remarks);
-        let placed = remarks.map(|remark| Finding {
-            file: Some(file.into()),
-            line: Some(lines_before + node.line_of(&path_of(&remark.fault))),
+        let about = Finding::about(object);
+        let place = |remark: Remark| Finding {
+            file: file.map(String::from),
+            line: line(&remark.fault),
             ..about.saying(remark)
-        });
-        let mut placed: Vec<_> = placed.collect();
+        };
+        let mut placed: Vec<_> = known.into_iter().chain(remarks).map(place).collect();
+        placed.extend(self.relations.add(object, place));
         placed.sort_by_key(|finding| finding.line);
         placed.into_iter().for_each(|finding| self.add(finding));
     }
 
-    /// Checks an object from the cluster.
-    pub fn stored(&mut self, object: Value) {
-        let about = Finding::about(&object);
-        self.objects += 1;
-        for remark in object::check(object, self.mode).into_iter().flatten() {
-            self.add(about.saying(remark));
-        }
-    }
-
-    /// A pipe from a command that failed must not look like a clean result.
     pub fn close(&mut self) {
+        mem::take(&mut self.relations)
+            .misfits()
+            .for_each(|it| self.add(it));
         if self.objects == 0 && self.errors == 0 {
+            // A pipe from a command that failed must not pass.
+            let (severity, message) = match self.had_input {
+                true => (Severity::Warning, "found none of KEDA's objects"),
+                false => (Severity::Error, "found no manifest"),
+            };
             self.add(Finding {
-                severity: Severity::Warning,
-                message: "found none of KEDA's objects".into(),
+                severity,
+                message: message.into(),
                 ..Finding::default()
             });
         }

@@ -9,28 +9,33 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use serde_json::{Map, Value, json};
-use shoal_scaling::Invalid;
+use shoal_scaling::{Invalid, Milli};
 
 use super::tree::join;
 use crate::kinds::Kind;
 
+const PATCH_HINT: &str = "; if this is a patch, pipe in `kubectl kustomize`";
+const OTHER_METADATA: &str = "creationTimestamp deletionGracePeriodSeconds deletionTimestamp \
+    finalizers generateName generation managedFields ownerReferences resourceVersion selfLink uid";
+
 /// By kind.
 static SCHEMAS: LazyLock<HashMap<String, Schema>> = LazyLock::new(|| {
-    let (text, open) = (
+    let (text, any) = (
         json!({"type": "string"}),
-        "x-kubernetes-preserve-unknown-fields",
+        json!({"x-kubernetes-preserve-unknown-fields": true}),
     );
     let texts = json!({"type": "object", "additionalProperties": text});
+    let mut metadata =
+        json!({"name": text, "namespace": text, "labels": texts, "annotations": texts});
+    for field in OTHER_METADATA.split(' ') {
+        metadata[field] = any.clone();
+    }
     // The CRDs leave these to Kubernetes.
     let envelope = json!({
         "apiVersion": text,
         "kind": text,
-        "metadata": {
-            "type": "object",
-            open: true,
-            "properties": {"name": text, "namespace": text, "labels": texts, "annotations": texts},
-        },
-        "status": {open: true},
+        "metadata": {"type": "object", "properties": metadata},
+        "status": any,
     });
     let schemas = shoal_api::crds().into_iter().filter_map(|mut crd| {
         let mut schema = crd.spec.versions.pop()?.schema?.open_api_v3_schema?;
@@ -76,6 +81,16 @@ impl Walk {
             self.fault(path, format!("must be one of {}", choices.join(", ")));
             value.take();
         }
+        let is_amount = [".resources.requests.", ".resources.limits."]
+            .iter()
+            .any(|it| path.contains(it));
+        if is_amount
+            && value
+                .as_str()
+                .is_some_and(|it| it.parse::<Milli>().is_err())
+        {
+            self.fault(path, "must be a quantity, such as 500m or 1Gi");
+        }
         if let Some(number) = value.as_f64() {
             let low = schema
                 .minimum
@@ -108,7 +123,8 @@ impl Walk {
         for name in schema.required.iter().flatten() {
             let has_default = known().any(|(key, it)| key == name && it.default.is_some());
             if !fields.contains_key(name) && !has_default {
-                self.fault(&join(path, name), "must be set");
+                let hint = if path == "spec" { PATCH_HINT } else { "" };
+                self.fault(&join(path, name), format!("must be set{hint}"));
             }
         }
         let is_open = schema.x_kubernetes_preserve_unknown_fields == Some(true);

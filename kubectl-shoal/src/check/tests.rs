@@ -203,6 +203,8 @@ fn each_mistake_is_named_with_its_line() {
             "6: error",
             "in quotes",
         ),
+        ("namespace:", "namspace:", "5: error", "`namespace`?"),
+        (meta, "  name: Web_App\n", "4: error", "lower-case"),
         (
             "keda.sh/",
             "keda.k8s.io/",
@@ -248,7 +250,11 @@ fn what_is_no_manifest_is_never_clean() {
         format!("{text}a{level}: &a{level} [{below}]\n")
     });
     for (bytes, says) in [
-        (b"".as_slice(), "warning: found none"),
+        (b"".as_slice(), "error: found no manifest"),
+        (
+            b"[a, {kind: ScaledObject, path: spec}]",
+            "warning: found none",
+        ),
         (
             b"apiVersion: http.keda.sh/v1alpha1\nkind: HTTPScaledObject",
             "warning: found none",
@@ -284,4 +290,46 @@ fn a_folder_gives_its_manifests_and_a_missing_file_an_error() {
         "{said:?}"
     );
     assert_eq!(said[1], "Checked 1 object: 1 error, 0 warnings.");
+}
+
+#[test]
+fn what_would_fail_after_a_migration_is_all_named_at_once() {
+    let head = "---\napiVersion: keda.sh/v1alpha1\nkind:";
+    let other = SOUND.replacen("name: web", "name: rival", 1);
+    let said = checked(format!(
+        "{SOUND}      authenticationRef: {{name: google}}\n---\n{other}    - typ: cron\n    \
+         - {{type: no-such, metadata: {{}}}}
+{head} TriggerAuthentication
+metadata: {{name: google, namespace: shop}}
+spec: {{podIdentity: {{provider: gcp}}}}
+{head} ClusterTriggerAuthentication
+metadata: {{name: amazon}}
+spec:
+  podIdentity: {{provider: aws}}
+  awsSecretManager: {{secrets: [{{parameter: a, name: b}}]}}
+  gcpSecretManager: {{secrets: [{{parameter: a, id: b}}]}}
+{head} ScaledJob
+metadata: {{name: job, annotations: {{autoscaling.keda.sh/pause: 'true'}}}}
+spec:
+  jobTargetRef: {{template: {{spec: {{containers: [{{name: a, resources: {{limits: {{cpu: 1, memory: 1GB}}}}}}]}}}}}}
+  triggers: [{{type: cpu, metadata: {{type: Utilization, value: '5'}}}}]
+"
+    ));
+    for expected in [
+        "f:14: warning: ScaledObject shop/web: spec.triggers[0].authenticationRef",
+        "the ScaledObject web scales Deployment/web too",
+        "spec.triggers[1].typ: is not a field",
+        "trigger type \"no-such\" is not supported",
+        "spec.podIdentity.provider: is not supported",
+        "spec.awsSecretManager: is not supported",
+        "spec.gcpSecretManager: is not supported",
+        "did you mean autoscaling.keda.sh/paused?",
+        "limits.memory: must be a quantity",
+        "cpu and memory cannot start Jobs",
+    ] {
+        assert!(
+            said.iter().any(|it| it.contains(expected)),
+            "{expected}: {said:#?}"
+        );
+    }
 }

@@ -29,7 +29,10 @@ impl Node {
         let is_list = kind.as_str().is_some_and(|kind| kind.ends_with("List"));
         let list = self.get("items").filter(|_| is_list).unwrap_or(self);
         match &list.content {
-            Content::List(items) => items.iter().flat_map(Self::objects).collect(),
+            Content::List(items) => (items.iter())
+                .filter(|item| matches!(item.content, Content::Map(_)))
+                .flat_map(Self::objects)
+                .collect(),
             Content::Scalar(Value::Null) => Vec::new(),
             _ => vec![self],
         }

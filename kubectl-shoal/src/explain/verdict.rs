@@ -68,6 +68,8 @@ fn activity(account: &Account, facts: &Explanation, active: bool, controls: Cont
     let rest = count("/idleReplicaCount")
         .or(count("/minReplicaCount"))
         .unwrap_or(0);
+    let can_sleep =
+        account.workload.is_some() && (rest == 0 || count("/idleReplicaCount").is_some());
     let subject = if facts.formula.is_some() {
         "the formula"
     } else {
@@ -80,14 +82,19 @@ fn activity(account: &Account, facts: &Explanation, active: bool, controls: Cont
                 labels::FORCE_ACTIVATION
             )
         }
+        _ if facts.triggers.is_empty() => {
+            "It is always active: it has only cpu and memory triggers.".into()
+        }
         _ if active && facts.fallback_replicas.is_some() => "It counts as active.".into(),
         _ if active => format!("It is active: {subject} is above its activation threshold."),
-        _ if facts.failing => "No trigger that can be read is active.".into(),
+        _ if facts.failing || facts.fallback_replicas.is_some() => {
+            "No trigger that can be read is active.".into()
+        }
         Some(left) => {
             let (rest, left) = (counted(rest, "replica"), span(left));
             format!("It is idle, and goes to {rest} when its cooldown ends in {left}.")
         }
-        None if account.workload.is_some() && facts.replicas.map(i64::from) == Some(rest) => {
+        None if can_sleep && facts.replicas.map(i64::from) == Some(rest) => {
             format!(
                 "It is idle, and rests there until {subject} is above its activation threshold."
             )

@@ -102,7 +102,7 @@ async fn compare(scene: &Scene<'_>, case: &Case, seed: u64) -> Result<()> {
                 json!({"horizontalPodAutoscalerConfig": {"behavior": case.behavior}});
         }
         if case.metric_types == ["Value"] {
-            add_ready_pod(scene, name).await?;
+            scene.add_ready_pod(name, name).await?;
         }
         scene.workload_in(mode, name, 1, 10.0, spec).await?;
         trails.push(scene.trail(name).await?);
@@ -183,16 +183,4 @@ async fn hpa_at_rest(scene: &Scene<'_>, name: &str, values: &[f64]) -> Result<i3
         },
     )
     .await
-}
-
-/// With no node, it is the only one of the workload's pods that ever counts.
-async fn add_ready_pod(scene: &Scene<'_>, name: &str) -> Result<()> {
-    let pod = json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name, "labels": {"app": name}},
-        "spec": {"containers": [{"name": "app", "image": "app.invalid/never-pulled"}]},
-    });
-    until("a service account", async || scene.apply(pod.clone()).await).await?;
-    scene.start_pod(name, "Ready").await
 }

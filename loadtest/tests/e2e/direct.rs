@@ -1,10 +1,19 @@
 //! Direct scaling: what the differential test cannot show.
 
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
 use anyhow::{Result, ensure};
+use axum::{Json, Router, extract::Path, routing::get};
 use http::StatusCode;
 use serde_json::{Value, json};
 use shoal_api::labels::{SCALING_MODE, TRANSFER_HPA_OWNERSHIP};
-use shoal_testbed::{Cluster, cluster::Extras};
+use shoal_testbed::{Cluster, ExternalScaler, LoopbackServer, cluster::Extras};
 
 use crate::scene::{Scene, assert_says, options, play, until, with};
 
@@ -125,6 +134,13 @@ async fn a_workload_rests_at_an_idle_count_above_zero() -> Result<()> {
         scene.backend.set("web", 0.0);
         scene.wait_for_replicas("web", 1).await?;
         scene.stays_at("web", 1).await?;
+        let fallback = json!({"failureThreshold": 0, "replicas": 9, "behavior": "currentReplicas"});
+        scene
+            .edit("web", json!({"spec": {"fallback": fallback}}))
+            .await?;
+        scene.backend.fail("web", StatusCode::BAD_GATEWAY);
+        scene.wait_for_condition("web", "Fallback", "True").await?;
+        scene.stays_at("web", 1).await?;
         assert_eq!(trail.up_to(1).await?, [1, 3, 5, 1]);
         Ok(())
     })
@@ -211,4 +227,63 @@ async fn under_a_direct_default_a_new_owner_does_not_scale_down_early() -> Resul
         .edit("web", json!({"spec": scale_down_after(1)}))
         .await?;
     scene.wait_for_replicas("web", 1).await
+}
+
+#[tokio::test]
+async fn a_reading_is_acted_on_once_and_only_with_the_rest_of_its_poll() -> Result<()> {
+    play("direct-readings", async |scene| {
+        // Both grow at each read, and the formula gives 20 unless it mixes two polls.
+        let reads = Arc::new([AtomicU32::new(0), AtomicU32::new(0)]);
+        let answer = async move |Path(index): Path<usize>| {
+            let count = reads[index].fetch_add(1, Ordering::Relaxed);
+            tokio::time::sleep(Duration::from_millis(200) * index as u32).await;
+            Json(json!({"value": count * 50}))
+        };
+        let server = LoopbackServer::start(Router::new().route("/{index}", get(answer)))?;
+        let trigger = |index, name| {
+            let metadata = json!({"url": format!("{}/{index}", server.url()), "valueLocation": "value"});
+            json!({"type": "metrics-api", "name": name, "metadata": metadata})
+        };
+        let modifiers = json!({"scalingModifiers": {"formula": "quick - slow + 20", "target": "10"}});
+        let spec = json!({"pollingInterval": 5, "advanced": modifiers, "triggers": [trigger(0, "quick"), trigger(1, "slow")]});
+        scene.workload_in("direct", "formula", 2, 0.0, spec).await?;
+        let formula = scene.trail("formula").await?;
+
+        scene.add_ready_pod("value", "first").await?;
+        let trigger = with(scene.trigger("value", 20.0), json!({"metricType": "Value"}));
+        let spec = json!({"pollingInterval": 2_000_000_000, "triggers": [trigger]});
+        scene.workload_in("direct", "value", 1, 20.0, spec).await?;
+        scene.wait_for_replicas("value", 2).await?;
+        scene.add_ready_pod("value", "second").await?;
+        scene.annotate("value", "paused-scale-in", Some("true")).await?;
+        scene.wait_for_condition("value", "Paused", "True").await?;
+
+        scene.workload_in("direct", "clock", 1, 10.0, json!({})).await?;
+        scene.polls("clock", 12).await?;
+        assert_eq!(scene.replicas("value").await?, 2);
+        scene.wait_for_condition("formula", "Ready", "True").await?;
+        assert_eq!(formula.up_to(2).await?, [2]);
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_push_sizes_the_workload_without_waiting_for_a_poll() -> Result<()> {
+    play("direct-push", async |scene| {
+        let scaler = ExternalScaler::start().await?;
+        scaler.set("Backlog", 10.0, 0.0).await?;
+        let metadata = json!({"scalerAddress": scaler.address().to_string()});
+        let triggers = json!([{"type": "external-push", "metadata": metadata}]);
+        let never = json!({"pollingInterval": 2_000_000_000, "triggers": triggers});
+        scene.workload_in("direct", "pushed", 0, 0.0, never).await?;
+        scene
+            .wait_for_reason("pushed", "Active", "ScalerNotActive")
+            .await?;
+        scaler.wait_for_streams(1).await?;
+        scaler.set("Backlog", 10.0, 30.0).await?;
+        scaler.push(true).await?;
+        scene.wait_for_replicas("pushed", 3).await
+    })
+    .await
 }

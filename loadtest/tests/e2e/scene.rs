@@ -216,6 +216,18 @@ impl<'a> Scene<'a> {
         .await
     }
 
+    /// With no node, only such pods of a workload are ever ready.
+    pub async fn add_ready_pod(&self, workload: &str, name: &str) -> Result<()> {
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "labels": {"app": workload}},
+            "spec": {"containers": [{"name": "app", "image": "app.invalid/never-pulled"}]},
+        });
+        until("a service account", async || self.apply(pod.clone()).await).await?;
+        self.start_pod(name, "Ready").await
+    }
+
     /// Says that a pod runs and has this condition, as its kubelet would.
     pub async fn start_pod(&self, name: &str, condition: &str) -> Result<()> {
         let status = json!({"status": {"phase": "Running", "conditions": [{"type": condition, "status": "True"}]}});

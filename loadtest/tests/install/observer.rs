@@ -89,7 +89,9 @@ async fn an_observer_reports_differences_beside_keda_and_writes_nothing_abroad()
 
     let terminal = Terminal::open(plane.sandbox(), Some(plane.kubeconfig())).await?;
     let install = r#"helm install trial "$SHOAL_CHART" -n trial --create-namespace \
-        --set observeOnly=true,observeGrace=1s"#;
+        --set observeOnly=true,observeGrace=1s \
+        --set-json 'permissions.operator.restrict.serviceAccountTokenCreationRoles=[{"namespace":"blog","name":"default"}]'
+        ! kubectl auth can-i get pods --subresource exec -n shop --as system:serviceaccount:trial:shoal-operator"#;
     terminal.run(install).await?;
     let coordinator = start(plane, "trial", Role::Coordinator, "trial-coordinator").await?;
     let shards = [
@@ -141,12 +143,35 @@ async fn an_observer_reports_differences_beside_keda_and_writes_nothing_abroad()
     wait_for_differences(&shards, &[all[2], "shop/busy replicas", "shop/busy value"]).await?;
 
     for component in shards.iter().chain([&coordinator]) {
-        component.process.stop(PATIENCE).await;
         let log = fs::read_to_string(component.process.log_path())?;
         ensure!(
             !log.contains("only observes") && !log.contains("forbidden"),
             log
         );
+    }
+
+    let token = json!({"parameter": "bearerToken", "serviceAccountName": "default"});
+    blog.apply(json!({
+        "apiVersion": "keda.sh/v1alpha1",
+        "kind": "TriggerAuthentication",
+        "metadata": {"name": "bound"},
+        "spec": {"boundServiceAccountToken": [token]},
+    }))
+    .await?;
+    let mut bound = trigger("asleep", 5.0);
+    bound["authenticationRef"] = json!({"name": "bound"});
+    blog.scaled_object("asleep", json!({"pollingInterval": 1, "triggers": [bound]}))
+        .await?;
+    let last = [
+        "blog/asleep unchecked",
+        all[2],
+        "shop/busy replicas",
+        "shop/busy value",
+    ];
+    wait_for_differences(&shards, &last).await?;
+
+    for component in shards.iter().chain([&coordinator]) {
+        component.process.stop(PATIENCE).await;
     }
     let mut requests = plane.requests()?;
     requests.retain(|it| it.user.starts_with("system:serviceaccount:trial:"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shoal_api::{RolloutStrategy, ScaledJobSpec};
 use shoal_credentials::Pod;
-use shoal_scaling::{Invalid, check_scaled_job, job_is_paused, jobs::JobPolicy, rules};
+use shoal_scaling::{check_scaled_job, job_is_paused, jobs::JobPolicy, rules};
 
 use super::{Plan, Turn};
 use crate::{
@@ -47,19 +47,7 @@ impl Turn<'_> {
         let spec: ScaledJobSpec = manifest.spec()?;
         rules::check_name(record.key().name())?;
         check_scaled_job(&spec)?;
-        if let Some(position) = spec.triggers.iter().position(rules::is_resource) {
-            let field = format!("spec.triggers[{position}].type");
-            return Err(Invalid::new(field, "cpu and memory cannot start Jobs").into());
-        }
-        let pod = spec
-            .job_target_ref
-            .template
-            .spec
-            .as_ref()
-            .filter(|pod| !pod.containers.is_empty());
-        let pod = pod.ok_or_else(|| {
-            Invalid::new("spec.jobTargetRef.template.spec.containers", "must be set")
-        })?;
+        let pod = rules::job_pod(&spec)?;
 
         let blueprint = Blueprint {
             uid: &record.uid,

@@ -94,13 +94,13 @@ impl Course {
     /// Keeps the past only while the same workload is still scaled directly.
     pub fn carry_over(&mut self, stage: &Stage<Plan>) {
         match (stage, &mut *self) {
+            (Stage::Failed(_), Self::Awake(steering)) => {
+                steering.history.lapse(Instant::now().into())
+            }
             (Stage::Loading | Stage::Failed(_), _) => {}
             (Stage::Scaling(plan), Self::Awake(steering))
                 if plan.driver.autoscaler().is_some()
-                    && plan.target.digest() == steering.target =>
-            {
-                steering.settled = None;
-            }
+                    && plan.target.digest() == steering.target => {}
             _ => *self = Self::Unknown,
         }
     }
@@ -138,6 +138,16 @@ impl Turn<'_> {
         Some(autoscaler)
     }
 
+    /// A push tells of work but not of how much, and no HPA will come to ask.
+    pub(super) fn size_after_push(&mut self, plan: &Plan, pushed: Instant) {
+        if plan.driver.autoscaler().is_some() {
+            let is_awake = self.state.course.steering().is_some();
+            let fresh = plan.triggers.fresh_since();
+            plan.triggers
+                .insist_on(if is_awake { fresh } else { pushed });
+        }
+    }
+
     /// Sets the replica count that the readings ask for, unless they have had their say.
     pub(super) async fn steer(
         &mut self,
@@ -147,10 +157,11 @@ impl Turn<'_> {
         confirming: Option<Instant>,
         standing: &Standing,
     ) {
-        let readings = plan.triggers.last_read();
-        if (self.state.course.steering()).is_some_and(|steering| steering.settled == readings) {
+        let settled = self.state.course.steering().and_then(|it| it.settled);
+        // Half a poll would set one trigger's new value against another's old one.
+        let Some(readings) = plan.triggers.round_after(settled) else {
             return;
-        }
+        };
         let Some(decision) = self.decide(plan, autoscaler, from.count).await else {
             return;
         };
@@ -174,7 +185,7 @@ impl Turn<'_> {
             plan.triggers.poll_by(now + self.shard.tuning.sync_period);
         }
         if let Some(steering) = self.state.course.steering() {
-            steering.settled = readings;
+            steering.settled = Some(readings);
             autoscaler.note_scaled(&mut steering.history, from.count, to, now.into());
         }
     }

@@ -186,6 +186,7 @@ impl Turn<'_> {
             Stage::Scaling(plan) => {
                 if rings.has(Reason::Pushed) {
                     self.state.pushed_until = Some(began + plan.triggers.interval);
+                    self.size_after_push(&plan, began);
                 }
                 let polled = plan.triggers.poll();
                 if let Ok(Some(lag)) = polled {

@@ -188,13 +188,16 @@ impl Turn<'_> {
         self.state.progress.warn(shard, record, warnings);
 
         let mut activation = ActivationPolicy::new(spec, controls, manifest.created);
+        let mut idle_replicas = 0;
         if driver.autoscaler().is_some() && !shard.cluster.observes_only() {
             activation = activation.keeping_idle();
+            idle_replicas = spec.idle_replica_count.unwrap_or(0);
         }
         Ok(Plan {
             triggers,
             metrics: MetricPolicy {
                 fallback: spec.fallback,
+                idle_replicas,
                 modifiers,
             },
             controls,

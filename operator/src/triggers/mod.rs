@@ -170,9 +170,17 @@ impl Triggers {
         }
     }
 
-    /// When the latest read ended.
-    pub fn last_read(&self) -> Option<Instant> {
-        self.sources.iter().map(|source| source.sample().at).max()
+    /// If every source has been read after `time`: when the latest of those reads ended.
+    pub fn round_after(&self, time: Option<Instant>) -> Option<Instant> {
+        let mut latest = None;
+        for source in &self.sources {
+            let sample = source.sample();
+            if sample.outcome.is_none() || Some(sample.at) <= time {
+                return None;
+            }
+            latest = latest.max(Some(sample.at));
+        }
+        latest
     }
 
     /// Makes every source due, since what it last said came from other scalers.

@@ -76,7 +76,8 @@ impl Judge {
             Kind::ScaledJob => {
                 let spec = proposal.spec()?;
                 let checked = scaled::job(&spec);
-                checked.map(|()| warnings(remarks::on_job(key.name(), &spec)))
+                checked
+                    .map(|()| warnings(remarks::on_job(key.name(), &proposal.annotations(), &spec)))
             }
             Kind::Authentication => {
                 authentication::check(&proposal.spec()?)?;
@@ -96,8 +97,7 @@ impl Judge {
     async fn scaled_object(&self, key: &Key, proposal: &Proposal<'_>) -> Verdict {
         let spec = &proposal.spec()?;
         scaled::object(key.name(), spec)?;
-        let annotations = proposal.object.metadata.annotations.clone();
-        let own = remarks::on_object(&annotations.unwrap_or_default(), spec, self.mode);
+        let own = remarks::on_object(&proposal.annotations(), spec, self.mode);
         let reader = Reader {
             cluster: &self.cluster,
             namespace: key.namespace(),

@@ -1,5 +1,7 @@
 //! The AdmissionReview that the API server sends, and the one that it gets back.
 
+use std::collections::BTreeMap;
+
 use kube::api::ObjectMeta;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -101,6 +103,10 @@ impl Review {
 }
 
 impl Proposal<'_> {
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        self.object.metadata.annotations.clone().unwrap_or_default()
+    }
+
     pub fn spec<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         let refuse = |ParseError { field, cause }| Refusal::new("incorrect-spec", &field, cause);
         parse("spec", self.object.spec.as_deref()).map_err(refuse)

@@ -28,7 +28,9 @@
 - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ printf "%s/scale" .kind | quote }}], verbs: [get, update]}
 {{- /* RBAC cannot make exceptions, so a wildcard that covers Secrets must go when they are restricted. */}}
 {{- if not (and $restricted (has .apiGroup (list "*" "")) (has .kind (list "*" "secrets"))) }}
-- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .kind }}], verbs: [get, list, watch]}
+{{- /* `get` on a wildcard also opens pods/exec and nodes/proxy, which an observer must not have. */}}
+{{- $mayGet := not (and $.Values.observeOnly (eq .kind "*") (has .apiGroup (list "*" ""))) }}
+- {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .kind }}], verbs: [{{ if $mayGet }}get, {{ end }}list, watch]}
 {{- end }}
 {{- end }}
 {{- end }}

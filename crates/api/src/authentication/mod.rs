@@ -92,8 +92,8 @@ pub struct TriggerAuthenticationSpec {
 }
 
 impl TriggerAuthenticationSpec {
-    /// The field of the first secret store in use that Shoal cannot read.
-    pub fn unsupported_store(&self) -> Option<&'static str> {
+    /// The fields of the secret stores in use that Shoal cannot read.
+    pub fn unsupported_stores(&self) -> impl Iterator<Item = &'static str> + use<> {
         let vault = self.hashi_corp_vault.as_ref().map(|s| s.secrets.len());
         let azure = self.azure_key_vault.as_ref().map(|s| s.secrets.len());
         let gcp = self.gcp_secret_manager.as_ref().map(|s| s.secrets.len());
@@ -104,7 +104,7 @@ impl TriggerAuthenticationSpec {
             ("gcpSecretManager", gcp),
             ("awsSecretManager", aws),
         ];
-        (stores.into_iter()).find_map(|(store, secrets)| (secrets? > 0).then_some(store))
+        (stores.into_iter()).filter_map(|(store, secrets)| (secrets? > 0).then_some(store))
     }
 }
 

@@ -39,6 +39,14 @@ impl History {
         }
     }
 
+    /// Ends the latest recommendation, when there can be no next for now.
+    pub fn lapse(&mut self, now: Instant) {
+        if let Some(count) = self.latest.take() {
+            self.highs.push((count, now));
+            self.lows.push((count, now));
+        }
+    }
+
     /// Returns the lowest recommendation in the window `up`, and the highest in the window `down`.
     pub(super) fn recommend(
         &mut self,

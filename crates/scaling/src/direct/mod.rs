@@ -151,6 +151,9 @@ impl Autoscaler {
             restraint: None,
         };
         let usable = wanted.filter(|&wanted| wanted >= current || !proposals.contains(&None));
+        if usable.is_none() {
+            history.lapse(now);
+        }
         match usable {
             _ if current > self.max => decision.restrain(self.max, Restraint::Maximum),
             _ if current < self.min => decision.restrain(self.min, Restraint::Minimum),
@@ -158,7 +161,7 @@ impl Autoscaler {
             Some(wanted) => {
                 decision.restrain(wanted.min(self.max), Restraint::Maximum);
                 decision.restrain(decision.replicas.max(self.min), Restraint::Minimum);
-                let stable = self.stabilize(history, current, decision.replicas, now);
+                let stable = self.stabilize(history, current, wanted, now);
                 decision.restrain(stable, Restraint::Stabilization);
                 if stable > current {
                     let (most, why) = self.highest_allowed(history, current, now);

@@ -197,3 +197,25 @@ fn what_the_api_server_would_refuse_in_an_hpa_is_refused() {
         assert!(invalid.field.ends_with(field), "{invalid}");
     }
 }
+
+#[test]
+fn a_peak_from_before_an_outage_ages_during_it() {
+    let mut workload = Workload::new(Value::Null, 4);
+    assert_eq!(workload.poll(0, &[Some(100)]), (8, Some(Rate)));
+    assert_eq!(workload.poll(30, &[None]), (8, Some(Failing)));
+    assert_eq!(workload.poll(3600, &[Some(1)]), (1, None));
+
+    workload.poll(3630, &[Some(3)]);
+    workload.poll(3660, &[None]);
+    assert_eq!(workload.poll(3690, &[Some(1)]), (3, Some(Stabilization)));
+}
+
+#[test]
+fn a_lowered_minimum_takes_effect_at_once() {
+    let mut workload = Workload::new(Value::Null, 20);
+    let bounded = try_autoscaler(json!({"minReplicaCount": 20}), Value::Null).unwrap();
+    let unbounded = std::mem::replace(&mut workload.autoscaler, bounded);
+    assert_eq!(workload.poll(0, &[Some(1)]), (20, Some(Minimum)));
+    workload.autoscaler = unbounded;
+    assert_eq!(workload.poll(30, &[Some(1)]), (1, None));
+}

@@ -24,11 +24,13 @@ const HANDOVER_LIMIT: Duration = Duration::from_secs(5);
 const SUCCESSOR_LIMIT: Duration = Duration::from_millis(100);
 const RETRY: Duration = Duration::from_millis(25);
 
+/// By shard id. Dropping one closes its connection.
+type Peers = HashMap<String, Arc<Peer>>;
+
 #[derive(Default)]
 struct Routes {
     table: Option<Arc<Table>>,
-    /// By shard id. Dropping one closes its connection.
-    peers: HashMap<String, Arc<Peer>>,
+    peers: Peers,
 }
 
 impl Routes {
@@ -111,8 +113,8 @@ impl Shards {
         })
     }
 
-    /// The table, if there is one yet, and the connections to its shards by id.
-    pub fn current(&self) -> Option<(Arc<Table>, HashMap<String, Arc<Peer>>)> {
+    /// The table, if there is one yet, and the connections to its shards.
+    pub fn current(&self) -> Option<(Arc<Table>, Peers)> {
         let routes = self.routes.borrow();
         Some((routes.table.clone()?, routes.peers.clone()))
     }

@@ -1,4 +1,6 @@
-//! The program as a pipeline uses it, with no cluster.
+//! The program as a pipeline uses it, with no cluster. This also makes `cargo test` build the binary.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
 use std::{
     io::{Seek, Write},

@@ -153,10 +153,11 @@ impl<'a> Scene<'a> {
         let now = api.get(name).await?;
         let params = WatchParams::default().fields(&format!("metadata.name={name}"));
         let mut changes = api
-            .watch(&params, &now.resource_version().unwrap())
+            .watch(&params, &now.resource_version().context("no version")?)
             .await?
             .boxed();
-        let replicas = |deployment: Deployment| deployment.spec.unwrap().replicas.unwrap();
+        let replicas =
+            |deployment: Deployment| deployment.spec.and_then(|it| it.replicas).unwrap_or(1);
         let (sender, counts) = watch::channel(vec![replicas(now)]);
         let task = tokio::spawn(async move {
             while let Some(Ok(change)) = changes.next().await {

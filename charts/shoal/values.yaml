@@ -149,6 +149,9 @@ rbac:
     # `kind` is the resource's plural, such as rollouts.
     - {apiGroup: "*", kind: "*"}
 
+# The Vaults that may be sent the operator's own token, such as https://vault.example:8200.
+vaultAddresses: []
+
 permissions:
   operator:
     restrict:

@@ -1,17 +1,25 @@
-//! Generates the client of the `external` triggers' gRPC service.
+//! Generates the clients of the triggers that speak gRPC.
 
-const EXTERNAL_SCALER: &str = "src/triggers/external/externalscaler.proto";
+const SERVICES: [&str; 3] = [
+    "src/triggers/etcd/etcd.proto",
+    "src/triggers/external/externalscaler.proto",
+    "src/triggers/temporal/temporal.proto",
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("cargo::rerun-if-changed={EXTERNAL_SCALER}");
+    for service in SERVICES {
+        println!("cargo::rerun-if-changed={service}");
+    }
     tonic_prost_build::configure()
         .build_server(false)
         .build_transport(false)
-        // Requests hold the values of container variables, which may be secret.
+        // These hold passwords, tokens, or the values of container variables.
         .skip_debug([
+            ".etcdserverpb.AuthenticateRequest",
+            ".etcdserverpb.AuthenticateResponse",
             ".externalscaler.ScaledObjectRef",
             ".externalscaler.GetMetricsRequest",
         ])
-        .compile_fds(protox::compile([EXTERNAL_SCALER], ["."])?)?;
+        .compile_fds(protox::compile(SERVICES, ["."])?)?;
     Ok(())
 }

@@ -59,6 +59,9 @@ variables:
   {{- $accounts = append $accounts (printf "%s/%s" .namespace .name) }}
   {{- end }}
   SHOAL_BOUND_SERVICE_ACCOUNTS: {{ join "," $accounts | quote }}
+  {{- with $v.vaultAddresses }}
+  SHOAL_VAULT_ADDRESSES: {{ join "," . | quote }}
+  {{- end }}
 {{- with $v.podIdentity.azureWorkload }}
 {{- if .enabled }}
 podLabels: {azure.workload.identity/use: "true"}

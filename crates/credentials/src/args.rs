@@ -6,6 +6,8 @@ use clap::builder::FalseyValueParser;
 use shoal_cluster::{Key, is_name};
 use shoal_service::flag;
 
+use crate::vault::VaultArgs;
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Credentials")]
 pub struct CredentialArgs {
@@ -30,6 +32,9 @@ pub struct CredentialArgs {
     /// How long those tokens last, from 1h to 6h
     #[arg(long, env = "KEDA_BOUND_SERVICE_ACCOUNT_TOKEN_EXPIRY", default_value = "1h", value_parser = expiry)]
     pub(crate) bound_service_account_token_expiry: Duration,
+
+    #[command(flatten)]
+    pub(crate) vault: VaultArgs,
 }
 
 impl CredentialArgs {

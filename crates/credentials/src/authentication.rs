@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use shoal_api::{
-    self as api, AuthenticationKind, AuthenticationRef, EnvRef, IdentityOwner, PodIdentityProvider,
-    TargetRef, TriggerAuthenticationSpec,
+    self as api, AuthenticationKind, AuthenticationRef, EnvRef, HashiCorpVault, IdentityOwner,
+    PodIdentityProvider, TargetRef, TriggerAuthenticationSpec,
 };
+use shoal_cluster::Key;
 use shoal_scalers::{Credentials, OAuth2, PodIdentity, Secret};
 
 use crate::{
@@ -14,12 +15,14 @@ use crate::{
     environment::Environment,
     lookup::{Found, Gap, Lookup},
     source::Kind,
+    vault::{self, Block},
 };
 
 /// Where one parameter comes from.
 enum Origin<'a> {
     Variable(&'a EnvRef),
     Key(Kind, &'a TargetRef),
+    Vault(&'a HashiCorpVault),
     Token { account: &'a str },
 }
 
@@ -55,12 +58,21 @@ pub(crate) async fn resolve(
         credentials.auth = file(lookup, path).await?;
         return Ok(credentials);
     }
-    // To support one, give it a `Kind` and an `Origin`, between those of Secrets and tokens.
+    // To support one, give it a `Kind` and an `Origin`, between those of Vault and tokens.
     if let Some(store) = spec.unsupported_stores().next() {
         return Err(Error::Unsupported { object, store });
     }
     for (parameter, origin) in origins(&spec) {
-        let found = value(lookup, request, home, origin).await?;
+        let found = match origin {
+            Origin::Variable(to) => variable(lookup, request, to).await?,
+            Origin::Key(kind, to) => lookup.value(&kind, home, &to.name, &to.key).await?,
+            Origin::Vault(vault) => {
+                // As in KEDA, the account is the trigger's, even for a ClusterTriggerAuthentication.
+                let namespace = vault::account(vault).map_or(home, |_| request.namespace);
+                from_vault(lookup, vault, namespace, &reference.name, parameter).await?
+            }
+            Origin::Token { account } => token(lookup, home, account).await?,
+        };
         if let Some(value) = lookup.expect(found) {
             credentials.auth.insert(parameter.into(), value);
         }
@@ -83,6 +95,9 @@ fn origins(spec: &TriggerAuthenticationSpec) -> BTreeMap<&str, Origin<'_>> {
     for to in &spec.secret_target_ref {
         origins.insert(&to.parameter, Origin::Key(Kind::Secret, to));
     }
+    if let Some(vault) = &spec.hashi_corp_vault {
+        origins.extend((vault.secrets.iter()).map(|to| (&*to.parameter, Origin::Vault(vault))));
+    }
     for to in &spec.bound_service_account_token {
         let account = &to.service_account_name;
         origins.insert(&to.parameter, Origin::Token { account });
@@ -90,31 +105,45 @@ fn origins(spec: &TriggerAuthenticationSpec) -> BTreeMap<&str, Origin<'_>> {
     origins
 }
 
-async fn value(
+async fn variable(
     lookup: &mut Lookup<'_>,
     request: &Request<'_>,
-    home: &str,
-    origin: Origin<'_>,
+    to: &EnvRef,
 ) -> Result<Found<Secret>, Error> {
-    match origin {
-        Origin::Variable(to) => {
-            lookup.references.spend(1)?;
-            let environment = Environment::of(lookup, request).await?;
-            match environment.container(to.container_name.as_deref()) {
-                Ok(container) => environment.variable(lookup, container, &to.name).await,
-                // One TriggerAuthentication may serve workloads with different containers.
-                Err(missing) => Ok(Err(Gap::Missing(missing.to_string()))),
-            }
-        }
-        Origin::Key(kind, to) => lookup.value(&kind, home, &to.name, &to.key).await,
-        Origin::Token { account } => {
-            let found = lookup.content(&Kind::Token, home, account).await?;
-            Ok(found.map(|content| match content {
-                Content::Token(token) => token,
-                _ => unreachable!("a token source holds a token"),
-            }))
-        }
+    lookup.references.spend(1)?;
+    let environment = Environment::of(lookup, request).await?;
+    match environment.container(to.container_name.as_deref()) {
+        Ok(container) => environment.variable(lookup, container, &to.name).await,
+        // One TriggerAuthentication may serve workloads with different containers.
+        Err(missing) => Ok(Err(Gap::Missing(missing.to_string()))),
     }
+}
+
+async fn token(lookup: &mut Lookup<'_>, home: &str, account: &str) -> Result<Found<Secret>, Error> {
+    let found = lookup.content(&Kind::Token, home, account).await?;
+    Ok(found.map(|content| match content {
+        Content::Token(token) => token,
+        _ => unreachable!("a token source holds a token"),
+    }))
+}
+
+async fn from_vault(
+    lookup: &mut Lookup<'_>,
+    vault: &HashiCorpVault,
+    namespace: &str,
+    name: &str,
+    parameter: &str,
+) -> Result<Found<Secret>, Error> {
+    if let Some(account) = vault::account(vault) {
+        lookup.allow_account(&Key::new(namespace, account))?;
+    }
+    let found = lookup
+        .content(&Kind::Vault(Block::new(vault)), namespace, name)
+        .await?;
+    Ok(found.and_then(|content| match content {
+        Content::Vault(values) => values[parameter].clone().map_err(Gap::Missing),
+        _ => unreachable!("a Vault source holds a value or a gap for each of its parameters"),
+    }))
 }
 
 async fn file(lookup: &mut Lookup<'_>, path: &str) -> Result<BTreeMap<String, Secret>, Error> {

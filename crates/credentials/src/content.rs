@@ -15,6 +15,7 @@ use shoal_scalers::Secret;
 use crate::{
     Error,
     source::{Kind, Source},
+    vault,
 };
 
 /// `None` stands for a value that is not text.
@@ -27,6 +28,7 @@ pub(crate) enum Content {
     Authentication(Arc<TriggerAuthenticationSpec>),
     Containers(Arc<[Container]>),
     Token(Secret),
+    Vault(Arc<vault::Values>),
 }
 
 #[derive(Deserialize)]
@@ -84,6 +86,7 @@ impl Content {
                 Self::Containers(containers.collect())
             }
             Kind::Token => Self::Token(parse::<Minted>(source, json)?.status.token.into()),
+            Kind::Vault(_) => unreachable!("Vault's answers are read by its session"),
         })
     }
 
@@ -104,6 +107,7 @@ impl Content {
             Self::Authentication(spec) => digest(json!(spec)),
             Self::Containers(containers) => digest(json!(containers)),
             Self::Token(token) => digest(token),
+            Self::Vault(values) => digest(values),
         }
     }
 }

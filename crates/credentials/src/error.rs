@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use shoal_scalers::{ErrorKind, ReadError};
+
 /// `object` is a kind and a name, as in `Secret "kafka"`.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -10,6 +12,8 @@ pub enum Error {
         object: String,
         cause: Arc<shoal_cluster::Error>,
     },
+    #[error("cannot read {object}: {cause}")]
+    Vault { object: String, cause: ReadError },
     #[error("{object} {fault}")]
     Unusable { object: String, fault: String },
     #[error("{object} uses `{store}`, which is not supported")]
@@ -26,10 +30,22 @@ impl Error {
         }
     }
 
-    /// Whether this says nothing about the credentials, only that the API server is in trouble.
+    /// Whether this says nothing about the credentials, only that their store is in trouble.
     /// Those in use are then still the best that are known.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Api { cause, .. } if !cause.is_lasting())
+        use ErrorKind::{Connect, Status, Timeout, Tls};
+
+        match self {
+            Self::Api { cause, .. } => !cause.is_lasting(),
+            // A standby that lags answers 412, and a sealed Vault 503.
+            Self::Vault { cause, .. } => {
+                matches!(
+                    cause.kind(),
+                    Connect | Timeout | Tls | Status(412 | 429 | 500..)
+                )
+            }
+            _ => false,
+        }
     }
 }
 

@@ -8,13 +8,15 @@ use kube::{
     core::{self, ApiResource},
 };
 use serde_json::json;
-use shoal_cluster::{Cluster, OrMissing, Priority};
+use shoal_cluster::{Cluster, Key, OrMissing, Priority};
+use shoal_scalers::Secret;
 
 use crate::{
     Error,
     content::{Content, Minted, parse},
     file,
     source::{Kind, Source, Version},
+    vault::{Block, Session, Vaults},
     watches::Header,
 };
 
@@ -23,10 +25,14 @@ const FILE_POLL: Duration = Duration::from_secs(2);
 /// How long to wait before asking again for a token that was refused, or whose account is missing.
 const TOKEN_RETRY: Duration = Duration::from_secs(30);
 
+/// What one read of a source leaves for the next.
+pub(crate) type Memory = Option<Box<Session>>;
+
 pub(crate) struct Fetcher {
     pub cluster: Cluster,
     pub file_root: Option<PathBuf>,
     pub token_lifetime: Duration,
+    pub vaults: Vaults,
 }
 
 pub(crate) struct Fetched {
@@ -62,8 +68,12 @@ impl Fetched {
 }
 
 impl Fetcher {
-    pub async fn fetch(&self, source: &Source) -> Fetched {
+    pub async fn fetch(&self, source: &Source, memory: &mut Memory) -> Fetched {
         let failed = |error| Fetched::new(Err(error));
+        if let Kind::Vault(block) = &source.kind {
+            let read = Box::pin(self.vault(source, block, memory.get_or_insert_default())).await;
+            return read.unwrap_or_else(|error| failed(error).again(TOKEN_RETRY));
+        }
         match source.kind.resource() {
             Some(resource) => self.object(source, &resource).await.unwrap_or_else(failed),
             None if source.kind == Kind::Token => {
@@ -105,6 +115,33 @@ impl Fetcher {
         // The second half of its life is left for retries.
         let half = Duration::from_secs(lifetime).min(self.token_lifetime) / 2;
         Ok(Fetched::parse(source, &json).again(half.max(TOKEN_RETRY)))
+    }
+
+    /// A token for one login. The caller has checked that the account is allowed.
+    pub async fn mint(&self, namespace: &str, account: &str) -> Result<Secret, Error> {
+        let (kind, key) = (Kind::Token, Key::new(namespace, account));
+        let source = Source { kind, key };
+        match self.token(&source).await?.content? {
+            Content::Token(token) => Ok(token),
+            _ => Err(Error::unusable(source, "does not exist")),
+        }
+    }
+
+    async fn vault(
+        &self,
+        source: &Source,
+        block: &Block,
+        session: &mut Session,
+    ) -> Result<Fetched, Error> {
+        let (values, again) = session.refresh(block, source, self).await?;
+        Ok(Fetched {
+            bytes: values
+                .values()
+                .flatten()
+                .map(|value| value.expose().len())
+                .sum(),
+            ..Fetched::new(Ok(Content::Vault(Arc::new(values)))).again(again)
+        })
     }
 
     async fn file(&self, source: &Source) -> Result<Fetched, Error> {

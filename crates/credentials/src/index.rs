@@ -16,6 +16,7 @@ use shoal_service::Agenda;
 use tokio::sync::Notify;
 
 use crate::{
+    fetch::Memory,
     source::{Kind, Source},
     store::LastRead,
 };
@@ -76,7 +77,7 @@ pub(crate) struct Tracked {
     /// Never reused, so what was read before a time with no watch cannot be served after it.
     pub id: u64,
     /// Held during a read, so that reads end in the order that they began.
-    pub turn: tokio::sync::Mutex<()>,
+    pub turn: tokio::sync::Mutex<Memory>,
     pub last: Mutex<LastRead>,
     listeners: Mutex<HashSet<Listener>>,
 }
@@ -108,6 +109,8 @@ pub(crate) struct Index {
     pub cluster_namespace: String,
     /// When each source is next to be read on its subscribers' behalf.
     pub rereads: Agenda<Source>,
+    /// The same for Vaults, kept apart so that one that hangs holds up no Secret.
+    pub vault_rereads: Agenda<Source>,
     pub scope_added: Notify,
     groups: Mutex<HashMap<Scope, Group>>,
     next_id: AtomicU64,
@@ -118,6 +121,7 @@ impl Index {
         Self {
             cluster_namespace,
             rereads: Agenda::default(),
+            vault_rereads: Agenda::default(),
             scope_added: Notify::new(),
             groups: Mutex::default(),
             next_id: AtomicU64::new(0),
@@ -163,7 +167,14 @@ impl Index {
         {
             group.sources.remove(&tracked.source.key);
             group.recently_used = true;
-            self.rereads.remove(&tracked.source);
+            self.agenda(&tracked.source).remove(&tracked.source);
+        }
+    }
+
+    pub fn agenda(&self, source: &Source) -> &Agenda<Source> {
+        match source.kind {
+            Kind::Vault(_) => &self.vault_rereads,
+            _ => &self.rereads,
         }
     }
 

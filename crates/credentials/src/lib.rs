@@ -17,6 +17,7 @@ mod lookup;
 mod resolver;
 mod source;
 mod store;
+mod vault;
 mod watches;
 
 pub use args::CredentialArgs;

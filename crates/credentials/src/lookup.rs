@@ -122,12 +122,17 @@ impl<'a> Lookup<'a> {
                     "{source} is not read, since Secret access is restricted to the namespace {home:?}"
                 )))
             }
-            Kind::Token if !self.policy.service_accounts.contains(key) => {
-                let fault = format!("is not allowed: --bound-service-accounts lacks {key}");
-                return Err(Error::unusable(source, fault));
-            }
+            Kind::Token => Ok(self.allow_account(key)?),
             _ => Ok(()),
         })
+    }
+
+    pub fn allow_account(&self, key: &Key) -> Result<(), Error> {
+        if self.policy.service_accounts.contains(key) {
+            return Ok(());
+        }
+        let fault = format!("is not allowed: --bound-service-accounts lacks {key}");
+        Err(Error::unusable(Kind::Token.named(key.name()), fault))
     }
 
     /// One key of a Secret or ConfigMap.

@@ -1,10 +1,12 @@
 //! The entry point: from a trigger's references to its credentials.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::core::ApiResource;
 use shoal_api::AuthenticationRef;
 use shoal_cluster::Cluster;
-use shoal_scalers::Credentials;
+use shoal_scalers::{Backends, Credentials};
 
 use crate::{
     CredentialArgs, Error, Subscription, authentication,
@@ -13,6 +15,7 @@ use crate::{
     index::Index,
     lookup::{Lookup, Policy},
     store::Store,
+    vault::Vaults,
     watches,
 };
 
@@ -62,6 +65,7 @@ impl Resolver {
             cluster: cluster.clone(),
             file_root: args.file_root(),
             token_lifetime: args.bound_service_account_token_expiry,
+            vaults: Vaults::new(args.vault.clone()),
         };
         let policy = Policy {
             restrict_secrets: args.restrict_secret_access,
@@ -72,6 +76,12 @@ impl Resolver {
             policy,
             store: Store::new(index, fetcher),
         }
+    }
+
+    /// Reaches Vault with these roots and settings, instead of the default ones.
+    pub fn sharing(mut self, backends: Arc<Backends>) -> Self {
+        self.store.fetcher.vaults.backends = Ok(backends).into();
+        self
     }
 
     /// Looks out for changes. Never returns.

@@ -7,7 +7,7 @@ use kube::{api::ObjectMeta, core::ApiResource};
 use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication};
 use shoal_cluster::{Key, digest};
 
-use crate::error::quoted;
+use crate::{error::quoted, vault::Block};
 
 /// The key holds the namespace, so nothing read for one namespace can answer for another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +27,8 @@ pub(crate) enum Kind {
     Token,
     /// Named by its path under the root folder.
     File,
+    /// Named after the authentication that holds it.
+    Vault(Block),
 }
 
 /// An [`ApiResource`] that can be ordered.
@@ -71,7 +73,7 @@ impl Kind {
                 kind: workload.kind.clone(),
                 plural: workload.plural.clone(),
             },
-            Self::Token | Self::File => return None,
+            Self::Token | Self::File | Self::Vault(_) => return None,
         })
     }
 
@@ -94,6 +96,7 @@ impl Kind {
             Self::Workload(workload) => &workload.kind,
             Self::Token => "ServiceAccount",
             Self::File => "file",
+            Self::Vault(_) => "the Vault of",
         };
         format!("{kind} {}", quoted(name))
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use moka::{policy::EvictionPolicy, sync::Cache};
 use shoal_cluster::digest;
-use shoal_service::Backoff;
+use shoal_service::{Agenda, Backoff};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     content::Content,
     fetch::{Fetched, Fetcher},
     index::{Index, Tracked},
-    source::Version,
+    source::{Source, Version},
 };
 
 /// How long a read is kept for other triggers. Where a watch is forbidden, it can be this stale.
@@ -26,6 +26,7 @@ const OVERHEAD_BYTES: usize = 1 << 10;
 /// Lets a burst of writes cost one read.
 const SETTLE: Duration = Duration::from_millis(250);
 const REREADS_AT_ONCE: usize = 8;
+const VAULTS_AT_ONCE: usize = 64;
 const RETRY: Backoff = Backoff {
     first: Duration::from_secs(1),
     longest: Duration::from_secs(30),
@@ -53,7 +54,7 @@ pub(crate) struct LastRead {
 
 pub(crate) struct Store {
     pub index: Arc<Index>,
-    fetcher: Fetcher,
+    pub fetcher: Fetcher,
     /// Recent reads and their sizes, by [`Tracked::id`].
     recent: Cache<u64, (Outcome, u32)>,
 }
@@ -73,11 +74,11 @@ impl Store {
     }
 
     pub async fn read(&self, tracked: &Tracked) -> Outcome {
-        let _turn = tracked.turn.lock().await;
+        let mut memory = tracked.turn.lock().await;
         if let Some(outcome) = self.recall(tracked) {
             return outcome;
         }
-        let fetched = Box::pin(self.fetcher.fetch(&tracked.source)).await;
+        let fetched = Box::pin(self.fetcher.fetch(&tracked.source, &mut memory)).await;
         if self.remember(tracked, &fetched) {
             tracked.notify();
         }
@@ -114,7 +115,7 @@ impl Store {
         last.fresh_until = Some(now + again.unwrap_or(share_for));
         last.due_at = again.map(|again| now + again);
         if let Some(at) = last.due_at {
-            self.index.rereads.add(tracked.source.clone(), at);
+            (self.index.agenda(&tracked.source)).add(tracked.source.clone(), at);
         }
         last.token = match &fetched.content {
             Ok(Content::Token(token)) => Some(token.clone()),
@@ -143,9 +144,15 @@ impl Store {
 
     /// Reads each source that is in doubt or due. Never returns.
     pub async fn reread(&self) {
-        let agenda = &self.index.rereads;
+        tokio::join!(
+            self.work_through(&self.index.rereads, REREADS_AT_ONCE),
+            self.work_through(&self.index.vault_rereads, VAULTS_AT_ONCE),
+        );
+    }
+
+    async fn work_through(&self, agenda: &Agenda<Source>, at_once: usize) {
         let due = stream::repeat(()).then(|()| agenda.next());
-        due.for_each_concurrent(REREADS_AT_ONCE, |source| async move {
+        due.for_each_concurrent(at_once, |source| async move {
             if let Some(tracked) = self.index.get(&self.index.scope(&source), &source.key) {
                 // Subscribers are told by the read itself, and then find its outcome shared.
                 drop(self.read(&tracked).await);
@@ -163,6 +170,7 @@ impl Store {
         loop {
             sleep(SHARE_FOR / 6).await;
             self.recent.run_pending_tasks();
+            self.fetcher.vaults.sweep();
         }
     }
 }

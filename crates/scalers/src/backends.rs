@@ -7,7 +7,7 @@ use rustls::{ClientConfig, pki_types::CertificateDer};
 use crate::{
     ConfigError, TlsVersion,
     pool::Pool,
-    tls::{Tls, Trust},
+    tls::{Names, Tls, Trust},
 };
 
 /// The administrator's choices, which apply to every trigger.
@@ -112,7 +112,18 @@ impl Backends {
 
     /// A client configuration for any protocol; the caller sets ALPN.
     pub fn tls(&self, tls: &Tls) -> Result<ClientConfig, ConfigError> {
-        self.trust.client_config(tls)
+        self.trust.client_config(tls, Names::All)
+    }
+
+    /// Like [`tls`](Self::tls), but a certificate from the trigger's or the administrator's
+    /// authority may be for any name.
+    pub fn tls_for_any_name(&self, tls: &Tls) -> Result<ClientConfig, ConfigError> {
+        self.trust.client_config(tls, Names::Public)
+    }
+
+    /// All the authorities that `tls` trusts, for a client that makes its own configuration.
+    pub fn roots_pem(&self, tls: &Tls) -> Result<String, ConfigError> {
+        self.trust.roots_pem(tls)
     }
 
     /// Frees what closed clients left behind. Call it every few seconds.

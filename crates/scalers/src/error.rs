@@ -70,6 +70,11 @@ impl ReadError {
         }
     }
 
+    /// The same error, with what it means for this backend.
+    pub fn because(&self, why: impl Display) -> Self {
+        Self::new(self.kind, format!("{self}: {why}"))
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -43,6 +43,11 @@ impl Context<'_> {
         self.timeout = timeout.min(LONGEST_TIMEOUT);
     }
 
+    /// How long a read may take.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     pub fn warn(&mut self, warning: impl Into<String>) {
         self.warnings.push(warning.into());
     }

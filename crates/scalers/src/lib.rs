@@ -2,8 +2,8 @@
 //!
 //! A trigger type is one file under `triggers/`, and one line in the registry there. The file
 //! declares its parameters with [`parameters!`] and implements [`Scaler`]. Parsing, the admission
-//! [`check`], the timeout and the [`reference`] all follow from that; `triggers/prometheus.rs` is
-//! the example to copy.
+//! [`check`], the timeout and the [`reference`] all follow from that; `triggers/pulsar.rs` is
+//! the example to copy for HTTP, and `triggers/beanstalkd.rs` for any other protocol.
 //!
 //! The public modules are the parts that trigger types are made of. Callers need only the root.
 
@@ -12,10 +12,12 @@ mod cloud;
 mod credentials;
 mod error;
 pub mod flights;
+pub mod gauge;
 mod gcp;
 mod guard;
 pub mod http;
 pub mod kind;
+pub mod net;
 mod observe;
 pub mod params;
 mod pool;
@@ -25,6 +27,7 @@ pub mod tls;
 pub mod token;
 mod trigger;
 mod triggers;
+pub mod turns;
 
 pub use backends::{Backends, Settings};
 pub use credentials::{Credentials, OAuth2, PodIdentity, Secret};

@@ -1,6 +1,13 @@
 //! Writes the trigger reference from the declarations in the registry.
 
-use crate::{Settings, kind::Kind, params::Declared, triggers::KINDS};
+use crate::{
+    Settings,
+    kind::Kind,
+    net::MAX_CONNECTIONS,
+    params::Declared,
+    triggers::{KINDS, MISSING},
+    turns,
+};
 
 const FORMATS: &str = "\
 ## Writing values
@@ -32,10 +39,38 @@ pub fn reference() -> String {
     format!(
         "# Triggers\n\n\
          <!-- Generated from crates/scalers/src/triggers by `SHOAL_REGENERATE=1 cargo test -p shoal-scalers`. -->\n\n\
-         Shoal has these trigger types: {}.\n\n{FORMATS}\n{}\n{}",
+         Shoal has these trigger types: {}.\n\n{}\n{FORMATS}\n{}\n{}",
         links.join(", "),
+        missing(),
         limits(&Settings::default()),
         sections.join("\n")
+    )
+}
+
+fn missing() -> String {
+    let list = |names: &[&str]| format!("`{}`", names.join("`, `"));
+    let rows = KINDS.iter().filter_map(|kind| {
+        let declared = (kind.declared)();
+        let lacking = declared
+            .iter()
+            .filter(|one| one.doc.contains("not available"));
+        let names: Vec<_> = lacking.map(|one| one.key.name).collect();
+        (!names.is_empty()).then(|| format!("| `{}` | {} |\n", kind.about.name, list(&names)))
+    });
+    format!(
+        "\
+## What is missing
+
+KEDA 2.20 also has these types, which the [`external`](#external) trigger can stand in for: {}.
+
+Pod identity is available only for `gcp-pubsub`. These parameters, or the values that their rows name, give
+an error or a warning:
+
+| Type | Parameters |
+|---|---|
+{}",
+        list(MISSING),
+        rows.collect::<String>()
     )
 }
 
@@ -53,7 +88,23 @@ replies of up to {mebibytes} MiB, closes a connection that is idle for {idle:?},
 It honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, except for loopback addresses. It follows up to
 five redirects, but with credentials or custom headers only within the same server, or from HTTP to
 HTTPS on the same host.
+
+Triggers on one broker or database with the same credentials share at most {MAX_CONNECTIONS} connections in each
+shard, and one more for each query that is being cancelled. Connections close after {idle:?} of
+rest and with their last trigger, and are replaced within 5 minutes, so that they follow a name that has
+moved. After a failure to connect, the next attempt waits from half a second up to 20 s. A query that
+times out is cancelled on the server.
+
+One namespace may use {own} of those connections at once. A trigger whose last read took {slow:?} or timed out
+queues for {lane} that all such triggers share, so slow queries hold up only each other. `elasticsearch`, `opensearch` and `loki`
+share out their {requests} requests in the same proportions.
+
+`cassandra` and `mongodb` have their drivers' limits on replies. `mongodb`, `mssql` and `mysql` accept TLS 1.2 even where
+the operator's minimum is 1.3.
 ",
+        own = turns::shares(MAX_CONNECTIONS).0,
+        lane = turns::shares(MAX_CONNECTIONS).1,
+        slow = turns::SLOW,
         timeout = defaults.timeout,
         requests = defaults.max_requests_per_backend,
         mebibytes = defaults.max_reply_bytes >> 20,

@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::ReadError;
 
@@ -66,6 +67,18 @@ impl Metric {
     pub fn new(name: &str, target: f64) -> Self {
         let name = name.replace(['/', '.', ':', '%', '(', ')'], "-");
         Self { name, target }
+    }
+
+    /// For the types whose names KEDA first escapes, as Go does a value in a query.
+    pub fn escaped(name: &str, target: f64) -> Self {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'-')
+            .remove(b'_')
+            .remove(b'.')
+            .remove(b'~')
+            .remove(b' ');
+        let name = utf8_percent_encode(name, ESCAPED).to_string();
+        Self::new(&name.replace(' ', "+"), target)
     }
 }
 

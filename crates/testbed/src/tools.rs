@@ -37,16 +37,31 @@ const COMPLETE: &str = ".complete";
 pub struct Tool {
     program: &'static str,
     packages: &'static [&'static str],
+    any_version: bool,
 }
 
 impl Tool {
     pub const fn new(program: &'static str, packages: &'static [&'static str]) -> Self {
-        Self { program, packages }
+        Self {
+            program,
+            packages,
+            any_version: true,
+        }
+    }
+
+    /// A program whose version matters, so that one on `PATH` is passed over.
+    pub const fn pinned(program: &'static str, packages: &'static [&'static str]) -> Self {
+        Self {
+            program,
+            packages,
+            any_version: false,
+        }
     }
 
     /// Where the program is, if it is on `PATH` or in the cache.
     pub fn installed(&self) -> Option<PathBuf> {
-        find_on_path(self.program).or_else(|| {
+        let on_path = find_on_path(self.program).filter(|_| self.any_version);
+        on_path.or_else(|| {
             let prefix = self.prefix(&tools_dir().ok()?);
             let complete = prefix.join(COMPLETE).exists();
             complete.then(|| prefix.join("bin").join(self.program))
@@ -77,9 +92,10 @@ impl Tool {
     }
 
     async fn install(&self, tools: &Path, prefix: &Path) -> Result<()> {
-        let installer = INSTALLERS.into_iter().find_map(find_on_path).context(
-            "it is not on PATH, and neither is micromamba, mamba or conda; install one of them",
-        )?;
+        let installer = INSTALLERS
+            .into_iter()
+            .find_map(find_on_path)
+            .context("none of micromamba, mamba and conda is on PATH; install one of them")?;
         fs::create_dir_all(tools)?;
         let _lock = lock(&tools.join(".lock")).await?;
         if prefix.join(COMPLETE).exists() {
@@ -90,8 +106,7 @@ impl Tool {
         }
 
         say(&format!(
-            "{} is not on PATH: installing {} from conda-forge into {}",
-            self.program,
+            "Installing {} from conda-forge into {}",
             self.packages.join(" and "),
             prefix.display()
         ));

@@ -103,6 +103,11 @@ async fn options_reach_the_pods() {
         ("adapter", "SHOAL_BIND_ADDRESS", "[::]:6443"),
         ("operator", "SHOAL_BOUND_SERVICE_ACCOUNTS", "shop/reader"),
         ("operator", "KEDA_RESTRICT_SECRET_ACCESS", "true"),
+        (
+            "operator",
+            "SHOAL_VAULT_ADDRESSES",
+            "https://vault.invalid:8200",
+        ),
         ("operator", "HTTPS_PROXY", "http://proxy.invalid:3128"),
         ("operator", "SHOAL_LOG_LEVEL", "debug"),
         ("operator", "SHOAL_SCALING_MODE", "direct"),
@@ -247,7 +252,7 @@ async fn an_observer_registers_nothing_and_may_write_only_at_home() {
 
 #[tokio::test]
 async fn values_from_before_a_setting_existed_still_render() {
-    let flags = "--set scalingMode=null,directScaling=null,observeOnly=null,observeGrace=null";
+    let flags = "--set scalingMode=null,directScaling=null,observeOnly=null,observeGrace=null,vaultAddresses=null";
     let objects = Objects::render(flags).await;
     assert_eq!(objects.variable("operator", "SHOAL_SCALING_MODE"), ["hpa"]);
     assert!(

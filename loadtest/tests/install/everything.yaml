@@ -47,3 +47,4 @@ extraObjects:
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: extra, namespace: "{{ .Release.Namespace }}"}}
 scalingMode: direct
 directScaling: {tolerance: 0}
+vaultAddresses: ["https://vault.invalid:8200"]

@@ -89,7 +89,7 @@ struct Entry {
 
 pub struct ScalerCache {
     entries: Cache<Version, Arc<Entry>>,
-    pub backends: Backends,
+    pub backends: Arc<Backends>,
     pub(super) resolver: Resolver,
 }
 
@@ -106,10 +106,11 @@ impl ScalerCache {
             .expire_after(Jittered(args.scaler_ttl))
             .eviction_listener(|_, entry: Arc<Entry>, cause| close(&entry, cause))
             .build();
+        let backends = Arc::new(Backends::new(settings)?);
         Ok(Self {
             entries,
-            backends: Backends::new(settings)?,
-            resolver: Resolver::new(cluster.clone(), credentials),
+            resolver: Resolver::new(cluster.clone(), credentials).sharing(backends.clone()),
+            backends,
         })
     }
 

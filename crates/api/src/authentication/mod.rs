@@ -94,12 +94,10 @@ pub struct TriggerAuthenticationSpec {
 impl TriggerAuthenticationSpec {
     /// The fields of the secret stores in use that Shoal cannot read.
     pub fn unsupported_stores(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let vault = self.hashi_corp_vault.as_ref().map(|s| s.secrets.len());
         let azure = self.azure_key_vault.as_ref().map(|s| s.secrets.len());
         let gcp = self.gcp_secret_manager.as_ref().map(|s| s.secrets.len());
         let aws = self.aws_secret_manager.as_ref().map(|s| s.secrets.len());
         let stores = [
-            ("hashiCorpVault", vault),
             ("azureKeyVault", azure),
             ("gcpSecretManager", gcp),
             ("awsSecretManager", aws),

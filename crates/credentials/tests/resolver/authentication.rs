@@ -69,16 +69,15 @@ async fn secrets_override_config_maps_which_override_variables() -> Result<()> {
 #[tokio::test]
 async fn what_cannot_be_served_is_refused_by_name() -> Result<()> {
     let (ns, shard) = (namespace("refused").await?, Shard::start(&[]).await?);
-    let secrets = json!([{"parameter": "p", "path": "kv", "key": "k"}]);
     let vault =
-        json!({"address": "https://vault.invalid", "authentication": "token", "secrets": secrets});
+        json!({"vaultUri": "https://vault.invalid", "secrets": [{"parameter": "p", "name": "n"}]});
     let reference = |n| json!({"parameter": format!("p{n}"), "name": format!("s{n}"), "key": "k"});
     let many: Value = (0..100).map(reference).collect();
     for (name, spec, expected) in [
         (
             "vault",
-            json!({"hashiCorpVault": vault}),
-            r#"TriggerAuthentication "vault" uses `hashiCorpVault`, which is not supported"#,
+            json!({"azureKeyVault": vault}),
+            r#"TriggerAuthentication "vault" uses `azureKeyVault`, which is not supported"#,
         ),
         (
             "file",

@@ -32,6 +32,13 @@ impl Address {
         url
     }
 
+    /// The same server and login, with another path.
+    pub fn with_path(&self, path: &str) -> Self {
+        let mut address = self.clone();
+        address.url.set_path(path);
+        address
+    }
+
     pub(super) fn login(&self) -> Option<&(Secret, Secret)> {
         self.login.as_ref()
     }

@@ -65,7 +65,14 @@ impl HttpAuth {
         !self.modes.is_empty()
     }
 
-    fn uses(&self, mode: AuthMode) -> bool {
+    /// Adds the mode `tls` if there is a certificate, and says whether there is.
+    pub fn present_certificate(&mut self) -> bool {
+        self.modes
+            .extend(self.tls.cert.as_ref().map(|_| AuthMode::Tls));
+        self.uses(AuthMode::Tls)
+    }
+
+    pub fn uses(&self, mode: AuthMode) -> bool {
         self.modes.contains(&mode)
     }
 

@@ -30,6 +30,8 @@ pub struct Endpoint {
     /// Added to the query of every request.
     pub query: Vec<(String, Secret)>,
     pub oauth: Option<Box<Grant>>,
+    /// Whether the server hands requests on to its peers by redirect. They get its credentials.
+    pub has_peers: bool,
 }
 
 impl Endpoint {
@@ -44,6 +46,7 @@ impl Endpoint {
             headers: Headers::default(),
             query: Vec::new(),
             oauth: None,
+            has_peers: false,
         }
     }
 
@@ -208,7 +211,7 @@ impl Client {
         )))
     }
 
-    /// Credentials go to the endpoint's own origin, or to HTTPS on the same host, and nowhere else.
+    /// Credentials go to the endpoint's own origin, to HTTPS on the same host, or to its peers.
     fn check_destination(&self, request: &Request) -> Result<(), ReadError> {
         let from = request.replica.as_ref().unwrap_or(&self.endpoint.origin);
         let to = &request.url;
@@ -216,7 +219,8 @@ impl Client {
         let upgrade = from.scheme() == "http" && to.scheme() == "https" && to.port().is_none();
         let anonymous =
             self.endpoint.is_anonymous() && request.headers.is_empty() && request.body.is_empty();
-        if anonymous || (from.host() == to.host() && (same_origin || upgrade)) {
+        let peer = self.endpoint.has_peers && (from.scheme() == "http" || to.scheme() == "https");
+        if anonymous || peer || (from.host() == to.host() && (same_origin || upgrade)) {
             return Ok(());
         }
         Err(ReadError::reply(format!(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Key, Origin, Value, key::FROM_ENV};
+use super::{Key, Origin, Target, Value, key::FROM_ENV};
 use crate::{Secret, error::quoted};
 
 /// Roomy for a query. Values from Secrets, such as CA bundles, are bounded by Kubernetes.
@@ -17,6 +17,8 @@ pub struct Reader<'a> {
     auth: Option<&'a Secrets>,
     env: Option<&'a Secrets>,
     for_formula: bool,
+    /// Keys of the metadata that stand in for parameters of the TriggerAuthentication.
+    stand_ins: &'static [(&'static str, &'static str)],
     unseen: usize,
     errors: Vec<String>,
     warnings: Vec<String>,
@@ -42,6 +44,7 @@ impl<'a> Reader<'a> {
             auth,
             env,
             for_formula: false,
+            stand_ins: &[],
             unseen: 0,
             errors: Vec::new(),
             warnings: Vec::new(),
@@ -78,14 +81,49 @@ impl<'a> Reader<'a> {
         self.warnings.push(message.into());
     }
 
+    /// Refuses the trigger for each parameter that is not set, which `why` explains: "without `url`".
+    pub fn require(&mut self, why: &str, parameters: &[(&str, bool)]) {
+        for (name, _) in parameters.iter().filter(|(_, is_set)| !is_set) {
+            self.error(format!("`{name}` is missing: it is needed {why}"));
+        }
+    }
+
+    /// Warns of each parameter that is set, which `why` explains: "beside `url`".
+    pub fn ignore(&mut self, why: &str, parameters: &[(&str, bool)]) {
+        for (name, _) in parameters.iter().filter(|(_, is_set)| *is_set) {
+            self.warn(format!("`{name}` has no effect {why}"));
+        }
+    }
+
+    /// Checks a number that turned out to be the trigger's target.
+    pub fn target(&mut self, name: &str, number: f64) -> Option<Target> {
+        if self.for_formula && number == 0.0 {
+            return Target::moot();
+        }
+        let target = Target::new(number);
+        (target.map_err(|why| self.error(format!("`{name}` {why}")))).ok()
+    }
+
+    /// Parses a group, in which each `(key, parameter)` lets a key of the metadata stand in for a
+    /// parameter that the TriggerAuthentication lacks.
+    pub fn with_auth_from_metadata<T>(
+        &mut self,
+        stand_ins: &'static [(&'static str, &'static str)],
+        parse: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.stand_ins = stand_ins;
+        let parsed = parse(self);
+        self.stand_ins = &[];
+        parsed
+    }
+
     pub fn read<T: Value>(&mut self, key: &Key) -> Option<T> {
         let unseen = self.unseen;
         let found = self.find(key);
         if self.for_formula
-            && key.default.is_none()
-            && found
-                .as_ref()
-                .is_none_or(|found| f64::parse(found.text) == Ok(0.0))
+            && found.as_ref().map_or(key.default.is_none(), |found| {
+                f64::parse(found.text) == Ok(0.0)
+            })
             && let Some(value) = T::moot()
         {
             return Some(value);
@@ -105,7 +143,7 @@ impl<'a> Reader<'a> {
     }
 
     fn find(&mut self, key: &Key) -> Option<Found<'a>> {
-        key.origins.iter().find_map(|&origin| {
+        let found = key.origins.iter().find_map(|&origin| {
             key.names().find_map(|name| {
                 let text = match origin {
                     Origin::Metadata => filled(self.metadata.get(name)?),
@@ -114,6 +152,11 @@ impl<'a> Reader<'a> {
                 }?;
                 Some(Found { name, origin, text })
             })
+        });
+        found.or_else(|| {
+            let &(name, _) = self.stand_ins.iter().find(|(_, of)| *of == key.name)?;
+            let (origin, text) = (Origin::Metadata, filled(self.metadata.get(name)?)?);
+            Some(Found { name, origin, text })
         })
     }
 

@@ -14,7 +14,7 @@ use rustls::{
 };
 
 use self::verifier::Verifier;
-use crate::{ConfigError, Secret, parameters};
+use crate::{ConfigError, Secret, choices, kind::Context, parameters};
 
 /// Key derivation runs while a trigger is built, at a cost that the key's author chooses.
 const MAX_KEY_ITERATIONS: u32 = 1_000_000;
@@ -34,6 +34,31 @@ parameters! {
         /// Accept any certificate from the server.
         pub unsafe_ssl: bool = key("unsafeSsl").or("false"),
     }
+}
+
+impl Tls {
+    /// These settings if TLS is `on`. Otherwise a warning of those that were set for nothing.
+    pub fn when(self, on: bool, unless: &str, context: &mut Context) -> Option<Self> {
+        if !on && self != Self::default() {
+            context.warn(format!("the TLS parameters have no effect unless {unless}"));
+        }
+        on.then_some(self)
+    }
+}
+
+choices! {
+    pub enum Switch {
+        Enable = "enable",
+        Disable = "disable",
+    }
+}
+
+/// Which servers must have their own name in their certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Names {
+    All,
+    /// Anyone can get a certificate from a public authority, so there the name is all the proof.
+    Public,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,7 +112,17 @@ impl Trust {
         })
     }
 
-    pub fn client_config(&self, tls: &Tls) -> Result<ClientConfig, ConfigError> {
+    /// All the authorities that `tls` trusts, for a client that makes its own configuration.
+    pub fn roots_pem(&self, tls: &Tls) -> Result<String, ConfigError> {
+        let own = tls.ca.as_ref().map(|ca| certificates("ca", ca));
+        let own = own.transpose()?.unwrap_or_default();
+        let mut system = rustls_native_certs::load_native_certs().certs;
+        system.retain(|root| RootCertStore::empty().add(root.clone()).is_ok());
+        let roots = own.iter().chain(self.extra.certificates()).chain(&system);
+        Ok(roots.map(|root| encode("CERTIFICATE", root)).collect())
+    }
+
+    pub fn client_config(&self, tls: &Tls, names: Names) -> Result<ClientConfig, ConfigError> {
         let own = tls
             .ca
             .as_ref()
@@ -99,6 +134,7 @@ impl Trust {
             own,
             extra: self.extra.clone(),
             system: self.system.clone(),
+            names,
             accept_any: tls.unsafe_ssl,
             algorithms: self.provider.signature_verification_algorithms,
         };
@@ -127,6 +163,30 @@ impl Trust {
         config.resumption = Resumption::in_memory_sessions(32);
         Ok(config)
     }
+}
+
+impl Tls {
+    /// The client's certificate chain and its decrypted key, in PEM, if it has one.
+    pub fn identity_pem(&self) -> Result<Option<Secret>, ConfigError> {
+        let (cert, key) = match (&self.cert, &self.key) {
+            (None, None) => return Ok(None),
+            (Some(cert), Some(key)) => (cert, private_key(key, self.key_password.as_ref())?),
+            _ => return Err(ConfigError::new("`cert` and `key` must be set together")),
+        };
+        let label = match key {
+            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+            _ => "PRIVATE KEY",
+        };
+        let chain = certificates("cert", cert)?;
+        let chain = chain.iter().map(|cert| encode("CERTIFICATE", cert));
+        let all: String = chain.chain([encode(label, key.secret_der())]).collect();
+        Ok(Some(all.into()))
+    }
+}
+
+fn encode(label: &str, der: &[u8]) -> String {
+    pem::encode(&pem::Pem::new(label, der))
 }
 
 // PEM errors quote their input, so none of them is passed on.

@@ -13,6 +13,8 @@ use rustls::{
     server::ParsedCertificate,
 };
 
+use super::Names;
+
 /// Certificates that someone chose to trust.
 #[derive(Debug)]
 pub(super) struct Authorities {
@@ -30,6 +32,10 @@ impl Authorities {
             roots,
             certificates,
         })
+    }
+
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        &self.certificates
     }
 
     /// Whether the server presents one of these very certificates, within its dates. Go accepts
@@ -50,20 +56,26 @@ pub(super) struct Verifier {
     pub own: Authorities,
     pub extra: Arc<Authorities>,
     pub system: Arc<RootCertStore>,
+    pub names: Names,
     pub accept_any: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
+    /// Says whether the authority is one that someone chose, and not one of the system's.
     fn verify_chain(
         &self,
         leaf: &ParsedCertificate,
         chain: &[CertificateDer],
         now: UnixTime,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let mut failure = Error::from(CertificateError::UnknownIssuer);
         // The last set that knows the issuer has the most telling error.
-        for roots in [&*self.system, &self.extra.roots, &self.own.roots] {
+        for (roots, chosen) in [
+            (&*self.system, false),
+            (&self.extra.roots, true),
+            (&self.own.roots, true),
+        ] {
             match verify_server_cert_signed_by_trust_anchor(
                 leaf,
                 roots,
@@ -71,7 +83,7 @@ impl Verifier {
                 now,
                 self.algorithms.all,
             ) {
-                Ok(()) => return Ok(()),
+                Ok(()) => return Ok(chosen),
                 Err(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => {}
                 Err(error) => failure = error,
             }
@@ -91,10 +103,12 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if !self.accept_any {
             let leaf = ParsedCertificate::try_from(presented)?;
-            if !self.own.include(presented, now) && !self.extra.include(presented, now) {
-                self.verify_chain(&leaf, chain, now)?;
+            let chosen = self.own.include(presented, now)
+                || self.extra.include(presented, now)
+                || self.verify_chain(&leaf, chain, now)?;
+            if self.names == Names::All || !chosen {
+                verify_server_name(&leaf, name)?;
             }
-            verify_server_name(&leaf, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }

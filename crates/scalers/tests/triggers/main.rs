@@ -24,5 +24,7 @@ mod metrics_api;
 mod prometheus;
 mod registry;
 mod resource;
+mod servers;
 mod sharing;
 mod tls;
+mod unreachable;

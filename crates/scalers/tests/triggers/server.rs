@@ -14,7 +14,7 @@ use hyper_util::{
 };
 use rustls::ServerConfig;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    io::{self, AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     sync::watch,
     task::JoinSet,
@@ -31,6 +31,7 @@ pub struct Log {
     pub requests: Vec<Asked>,
     pub accepted: usize,
     pub open: usize,
+    pub most_open: usize,
 }
 
 /// Stops, with its connections, when dropped.
@@ -96,6 +97,36 @@ impl Server {
         .await
     }
 
+    /// Takes connections, and never says a word.
+    pub async fn silent() -> Self {
+        Self::tcp(async |mut stream| _ = io::copy(&mut stream, &mut io::sink()).await).await
+    }
+
+    /// Passes bytes to and from a loopback port, after ending TLS if that is given.
+    pub async fn relay(port: u16, tls: Option<ServerConfig>) -> Self {
+        let acceptor = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
+        Self::tcp(move |stream| {
+            let acceptor = acceptor.clone();
+            async move {
+                let Some(acceptor) = acceptor else {
+                    return forward(stream, port).await;
+                };
+                match acceptor.accept(stream).into_fallible().await {
+                    Ok(stream) => forward(stream, port).await,
+                    Err((_, stream)) => linger(stream).await,
+                }
+            }
+        })
+        .await
+    }
+
+    pub async fn tcp<F>(handle: impl Fn(TcpStream) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        Self::listen("tcp", watch::Sender::default(), handle).await
+    }
+
     async fn listen<F>(
         scheme: &str,
         log: watch::Sender<Log>,
@@ -111,8 +142,10 @@ impl Server {
         task.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                counts
-                    .send_modify(|log| (log.accepted, log.open) = (log.accepted + 1, log.open + 1));
+                counts.send_modify(|log| {
+                    (log.accepted, log.open) = (log.accepted + 1, log.open + 1);
+                    log.most_open = log.most_open.max(log.open);
+                });
                 let (handling, counts) = (handle(stream), counts.clone());
                 connections.spawn(async move {
                     handling.await;
@@ -125,6 +158,11 @@ impl Server {
             log,
             _task: task,
         }
+    }
+
+    /// As `host:port`.
+    pub fn address(&self) -> &str {
+        self.url.split_once("://").unwrap().1
     }
 
     pub fn log(&self) -> watch::Ref<'_, Log> {
@@ -153,8 +191,14 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, rou
         .await;
 }
 
+async fn forward(mut client: impl AsyncRead + AsyncWrite + Unpin, port: u16) {
+    if let Ok(mut server) = TcpStream::connect(("127.0.0.1", port)).await {
+        let _ = io::copy_bidirectional(&mut client, &mut server).await;
+    }
+}
+
 /// Closes without a reset, which could overtake what was sent.
 async fn linger(mut stream: TcpStream) {
     let _ = stream.shutdown().await;
-    let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+    let _ = io::copy(&mut stream, &mut io::sink()).await;
 }

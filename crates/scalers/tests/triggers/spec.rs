@@ -25,7 +25,7 @@ thread_local! {
 
 #[derive(Clone, Default)]
 pub struct Spec {
-    kind: &'static str,
+    pub kind: &'static str,
     metadata: BTreeMap<String, String>,
     metric_type: Option<&'static str>,
     namespace: Option<&'static str>,
@@ -52,6 +52,13 @@ impl Spec {
     pub fn with(mut self, key: &str, value: &str) -> Self {
         self.metadata.insert(key.into(), value.into());
         self
+    }
+
+    /// Further metadata.
+    pub fn and(self, pairs: &[(&str, &str)]) -> Self {
+        pairs
+            .iter()
+            .fold(self, |spec, (key, value)| spec.with(key, value))
     }
 
     pub fn auth(mut self, key: &str, value: &str) -> Self {

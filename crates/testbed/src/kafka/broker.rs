@@ -9,7 +9,8 @@ use std::{
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use super::{PASSWORD, USER, install::Installation};
+use super::{PASSWORD, USER};
+use crate::java::Installation;
 use crate::{Process, Sandbox, wait::PATIENCE};
 
 const CLUSTER_ID: &str = "c2hvYWwtdGVzdGJlZC0wMQ";

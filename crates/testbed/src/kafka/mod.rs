@@ -2,8 +2,6 @@
 
 mod admin;
 mod broker;
-mod install;
-mod sockets;
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -14,14 +12,18 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 pub use self::broker::Listener;
-use self::{
-    broker::{Broker, Shared},
-    install::Installation,
-};
+use self::broker::{Broker, Shared};
 use crate::{
     Authority, Sandbox,
+    java::Installation,
+    sockets,
     wait::{self, PATIENCE},
 };
+
+const ARTIFACTS: &[&str] = &[
+    "org.apache.kafka:kafka_2.13:4.1.1",
+    "org.slf4j:slf4j-simple:1.7.36",
+];
 
 /// The login for PLAIN and SCRAM.
 pub const USER: &str = "shoal";
@@ -46,7 +48,7 @@ impl Kafka {
     /// Starts a cluster, after installing Kafka if need be, and waits until it serves.
     pub async fn start(brokers: usize) -> Result<Self> {
         ensure!(brokers > 0, "a cluster needs a broker");
-        let installation = Installation::get().await?;
+        let installation = Installation::get("kafka-4.1.1", ARTIFACTS).await?;
         let sandbox = Sandbox::temporary()?;
         let authority = Authority::new("kafka-authority")?;
         let identity = authority.server("kafka", &["127.0.0.1", "localhost"])?;

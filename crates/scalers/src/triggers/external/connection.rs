@@ -19,10 +19,11 @@ use tonic::{
 };
 use tower::ServiceExt;
 
-use super::{
-    address::Address, backoff::Backoff, proto::external_scaler_client::ExternalScalerClient,
+use super::proto::external_scaler_client::ExternalScalerClient;
+use crate::{
+    ConfigError, ErrorKind, ReadError,
+    net::{backoff::Backoff, grpc_address::Address},
 };
-use crate::{ConfigError, ErrorKind, ReadError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,7 +1,5 @@
 //! The `external` and `external-push` triggers: any backend, through a scaler that speaks gRPC.
 
-mod address;
-mod backoff;
 mod caller;
 mod connection;
 mod push;
@@ -18,7 +16,6 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 
 use self::{
-    address::Address,
     caller::Caller,
     proto::{GetMetricsRequest, MetricSpec},
     server::{Server, ServerKey},
@@ -27,6 +24,7 @@ use crate::{
     ConfigError, ErrorKind, Metric, Read, ReadError, Reading, Scaler, Secret, Source,
     error::quoted,
     kind::{About, Context, Definition, Kind},
+    net::grpc_address::Address,
     parameters,
     tls::Tls,
 };

@@ -7,11 +7,11 @@ use tokio::time::{Instant, sleep};
 use tonic::Streaming;
 
 use super::{
-    backoff::{self, Backoff},
     caller::Caller,
     connection::{Connection, Failure},
     proto::IsActiveResponse,
 };
+use crate::net::backoff::{self, Backoff};
 
 /// An item for each active message. It never ends.
 pub(super) fn activations(caller: Arc<Caller>) -> BoxStream<'static, ()> {

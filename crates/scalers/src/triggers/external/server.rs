@@ -6,11 +6,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tonic::{Response, Status};
 
-use super::{
-    address::Address,
-    connection::{Client, Connection, Failure, Route},
-};
-use crate::{Backends, ConfigError, tls::Tls};
+use super::connection::{Client, Connection, Failure, Route};
+use crate::{Backends, ConfigError, net::grpc_address::Address, tls::Tls};
 
 /// The least that HTTP/2 advises a server to allow, and the default of several.
 const STREAMS_PER_CONNECTION: usize = 100;

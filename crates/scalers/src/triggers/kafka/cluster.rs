@@ -13,7 +13,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use super::{address::Address, connection::Dialer, link::Link, sasl::Sasl, wire::Api};
+use super::{Address, connection::Dialer, link::Link, sasl::Sasl, wire::Api};
 use crate::{Backends, ConfigError, ErrorKind, ReadError, tls::Tls};
 
 /// How long one broker may be silent before the next is asked as well.

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    GroupLag,
-    address::Address,
+    Address, GroupLag,
     cluster::{Access, Cluster},
     lag::Rules,
     offsets::Group,

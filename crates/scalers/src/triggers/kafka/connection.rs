@@ -1,31 +1,25 @@
 //! Opens a connection to a broker: TCP, TLS, the versions that it speaks, and the login.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use kafka_protocol::messages::ApiVersionsRequest;
-use rustls::pki_types::ServerName;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-    time::{Instant, timeout},
-};
-use tokio_rustls::TlsConnector;
+use tokio::time::{Instant, timeout};
 
 use super::{
-    address::Address,
+    Address,
     sasl::{Authenticator, Sasl},
     wire::{self, Api, Broken, Outgoing, Versions},
 };
-use crate::{Backends, ConfigError, ErrorKind, ReadError, tls::Tls};
+use crate::{
+    Backends, ConfigError, ReadError,
+    net::{self, Stream},
+    tls::Tls,
+};
 
 /// Longer than a read waits by default, so that a slow moment does not cost the connection.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 /// The replies before the first real request are short.
 const MAX_GREETING_BYTES: usize = 64 << 10;
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -37,7 +31,7 @@ pub struct Limits {
 }
 
 pub struct Dialer {
-    tls: Option<TlsConnector>,
+    net: net::Dialer,
     sasl: Option<Authenticator>,
     pub limits: Limits,
 }
@@ -56,9 +50,8 @@ impl Dialer {
         backends: &Backends,
     ) -> Result<Self, ConfigError> {
         let settings = backends.settings();
-        let tls = tls.map(|tls| backends.tls(tls)).transpose()?;
         Ok(Self {
-            tls: tls.map(|config| Arc::new(config).into()),
+            net: net::Dialer::new(tls, backends)?,
             sasl: sasl.map(|sasl| sasl.authenticator(backends)).transpose()?,
             limits: Limits {
                 in_flight: settings.max_requests_per_backend,
@@ -79,7 +72,7 @@ impl Dialer {
     async fn greet(&self, broker: &Address) -> Result<Connection, ReadError> {
         let mut greeting = Greeting {
             broker,
-            stream: self.open(broker).await?,
+            stream: self.net.open(broker).await?,
             versions: Versions::initial(),
         };
         greeting.versions = Versions::of(greeting.ask(ApiVersionsRequest::default()).await?)?;
@@ -94,24 +87,6 @@ impl Dialer {
             // By then the token, which is renewed at four fifths of its life, has a successor.
             renew_at: session.and_then(|session| start.checked_add(session.mul_f64(0.85))),
         })
-    }
-
-    async fn open(&self, broker: &Address) -> Result<Box<dyn Stream>, ReadError> {
-        let failed = |error| ReadError::transport(broker, &error);
-        let tcp = TcpStream::connect((&*broker.host, broker.port))
-            .await
-            .map_err(failed)?;
-        tcp.set_nodelay(true).map_err(failed)?;
-        let Some(tls) = &self.tls else {
-            return Ok(Box::new(tcp));
-        };
-        let refused = |why: &dyn std::error::Error| {
-            ReadError::new(ErrorKind::Tls, format!("TLS with {broker} failed: {why}"))
-        };
-        let name = ServerName::try_from(broker.host.to_string()).map_err(|why| refused(&why))?;
-        Ok(Box::new(
-            tls.connect(name, tcp).await.map_err(|why| refused(&why))?,
-        ))
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    address::Address,
+    Address,
     connection::{Connection, Dialer},
     wire::{self, Api, Broken, Outgoing, Sent, Versions},
 };

@@ -3,7 +3,6 @@
 //! [`config`] declares them, [`offsets`] says what a read asks, and [`lag`] makes a number of the
 //! answers. Underneath, triggers share a [`cluster`], which keeps a [`link`] to each broker.
 
-mod address;
 mod cluster;
 mod config;
 mod connection;
@@ -30,6 +29,8 @@ use crate::{
     Metric, Read, ReadError, Reading, Scaler,
     kind::{About, Kind},
 };
+
+type Address = crate::net::Address<9092>;
 
 pub(super) const KAFKA: Kind = Kind::of::<config::Kafka>(About {
     name: "kafka",

@@ -21,7 +21,7 @@ use kafka_protocol::{
 use parking_lot::Mutex;
 
 use super::{
-    address::Address,
+    Address,
     cluster::Cluster,
     lag::{Partition, Rules},
     selection::Selection,

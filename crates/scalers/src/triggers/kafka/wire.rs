@@ -10,7 +10,7 @@ use kafka_protocol::{
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::{
-    address::Address,
+    Address,
     layout::{self, Field, Field::*},
 };
 use crate::{ErrorKind, ReadError};

@@ -1,26 +1,35 @@
-//! Where a broker listens.
+//! Where a server listens.
 
 use std::{fmt, net::Ipv6Addr, sync::Arc};
 
 use crate::{
-    ReadError,
+    ConfigError, ReadError,
     params::{Invalid, Value},
 };
 
-const DEFAULT_PORT: u16 = 9092;
 const MAX_HOST_BYTES: usize = 254;
 
+/// `PORT` is the port of an address that names none.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Address {
+pub struct Address<const PORT: u16> {
     pub host: Arc<str>,
     pub port: u16,
 }
 
-impl Address {
-    /// An address that the cluster gave for one of its brokers.
-    pub fn advertised(host: &str, port: i32) -> Result<Self, ReadError> {
+impl<const PORT: u16> Address<PORT> {
+    /// An address that a cluster gave for one of its servers.
+    pub fn advertised(host: &str, port: impl TryInto<u16>) -> Result<Self, ReadError> {
         let address = port.try_into().ok().and_then(|port| Self::new(host, port));
-        address.ok_or_else(|| ReadError::reply("a broker advertises an address that is not valid"))
+        address.ok_or_else(|| ReadError::reply("a server advertises an address that is not valid"))
+    }
+
+    /// From two parameters. An IPv6 host may have brackets.
+    pub fn of(host: &str, port: Option<u16>) -> Result<Self, ConfigError> {
+        Self::new(host.trim_matches(['[', ']']), port.unwrap_or(PORT)).ok_or_else(|| {
+            ConfigError::new(
+                "the host must be a name or an IP address, with a port from 1 to 65535",
+            )
+        })
     }
 
     fn new(host: &str, port: u16) -> Option<Self> {
@@ -33,7 +42,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl<const PORT: u16> fmt::Display for Address<PORT> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
         if host.contains(':') {
@@ -44,7 +53,7 @@ impl fmt::Display for Address {
     }
 }
 
-impl Value for Address {
+impl<const PORT: u16> Value for Address<PORT> {
     /// A URL, written here by mistake, may hold a password.
     const SENSITIVE: bool = true;
 
@@ -55,7 +64,7 @@ impl Value for Address {
     fn parse(text: &str) -> Result<Self, Invalid> {
         let (host, port) = match text.rsplit_once(':') {
             Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok()),
-            _ => (text, Some(DEFAULT_PORT)),
+            _ => (text, Some(PORT)),
         };
         let host = match host.strip_prefix('[') {
             Some(bracketed) => bracketed.strip_suffix(']'),
@@ -85,7 +94,7 @@ mod tests {
             ("SSL://kafka:9093", None),
             ("user@kafka:9092", None),
         ] {
-            let address = Address::parse(text).ok().map(|a| a.to_string());
+            let address = Address::<9092>::parse(text).ok().map(|a| a.to_string());
             assert_eq!(address.as_deref(), parsed, "{text}");
         }
     }

@@ -4,12 +4,15 @@ use std::fmt;
 
 use url::Host;
 
-use crate::params::{Invalid, Value};
+use crate::{
+    ConfigError,
+    params::{Invalid, Value},
+};
 
 const DEFAULT_PORT: u16 = 443;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Address {
+pub(crate) struct Address {
     host: Host,
     port: u16,
 }
@@ -37,6 +40,12 @@ impl Value for Address {
             (Ok(host), Some(port @ 1..)) => Ok(Self { host, port }),
             _ => Err("must be written as host:port or dns:///host:port".into()),
         }
+    }
+}
+
+impl Address {
+    pub fn host_and_port(&self) -> Result<super::Address<DEFAULT_PORT>, ConfigError> {
+        super::Address::of(&self.host.to_string(), Some(self.port))
     }
 }
 

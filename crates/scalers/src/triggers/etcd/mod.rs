@@ -1,0 +1,119 @@
+//! The `etcd` trigger: the number at a key.
+
+mod driver;
+mod watch;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use self::driver::{Endpoint, Etcd, Key};
+use crate::{
+    ConfigError, Metric, Read, ReadError, Reading, Scaler, Secret, Source, cloud,
+    gauge::Measure,
+    kind::{About, Context, Definition, Kind},
+    net::Query,
+    parameters,
+    params::{Reader, Target},
+    tls::{Switch, Tls},
+};
+
+mod proto {
+    tonic::include_proto!("etcdserverpb");
+}
+
+pub(super) const KIND: Kind = Kind::of::<Config>(About {
+    name: "etcd",
+    keda_name: "etcdScaler",
+    summary: "The number at a key. A missing key is an error. The key is also watched, so a workload \
+              wakes as soon as it changes; all watches share one further connection. The metric is \
+              named `etcd-KEY`.",
+    tested_against: "a real etcd 3.4, with users and TLS",
+});
+
+parameters! {
+    struct Config {
+        /// The members, as `host:port` or as URLs.
+        endpoints: Vec<Endpoint> = key("endpoints"),
+        /// The key.
+        key: String = key("watchKey"),
+        /// The target value.
+        target: Target = key("value"),
+        /// The trigger is active above this value.
+        activation: f64 = key("activationValue").or("0"),
+        /// How often etcd reports on a quiet watch, in seconds. After twice as long in silence, it is opened again.
+        progress: u32 = key("watchProgressNotifyInterval").or("600"),
+        /// The user.
+        username: Option<Secret> = key("username").from(&[Auth, Env]),
+        /// The password.
+        password: Option<Secret> = key("password").from(&[Auth, Env]),
+        /// Use TLS for the members that have no scheme.
+        switch: Switch = auth("tls").or("disable"),
+        tls: Tls,
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn validate(&self, reader: &mut Reader) {
+        if self.progress == 0 {
+            reader.error("`watchProgressNotifyInterval` must be above zero");
+        }
+        if self.username.is_some() != self.password.is_some() {
+            reader.error("`username` and `password` must be set together");
+        }
+    }
+}
+
+impl Definition for Config {
+    fn build(mut self, context: &mut Context) -> Result<Source, ConfigError> {
+        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        for endpoint in &mut self.endpoints {
+            endpoint.secure.get_or_insert(self.switch == Switch::Enable);
+        }
+        let secure = self.endpoints.iter().any(|it| it.secure == Some(true));
+        let key = Key {
+            endpoints: self.endpoints,
+            login: self.username.zip(self.password),
+            tls: self.tls.when(secure, "`tls` is enable", context),
+        };
+        Ok(Source::external(Value {
+            metric: Metric::new(&format!("etcd-{}", self.key), self.target.get()),
+            query: Query::new(self.key, key, context, |key| {
+                Etcd::new(key, context.backends)
+            })?,
+            activation: self.activation,
+            silence: Duration::from_secs(self.progress.into()) * 2,
+        }))
+    }
+}
+
+struct Value {
+    metric: Metric,
+    query: Query<Etcd>,
+    activation: f64,
+    silence: Duration,
+}
+
+#[async_trait]
+impl Scaler for Value {
+    async fn metrics(&self) -> Result<Vec<Metric>, ReadError> {
+        Ok(vec![self.metric.clone()])
+    }
+
+    async fn read(&self, _: Read<'_>) -> Result<Reading, ReadError> {
+        Ok(Reading::active_above(
+            self.query.value().await?,
+            self.activation,
+        ))
+    }
+
+    fn activations(&self) -> Option<BoxStream<'static, ()>> {
+        Some(watch::activations(
+            &self.query,
+            self.activation,
+            self.silence,
+        ))
+    }
+}

@@ -1,0 +1,123 @@
+//! Reads the reply to an instant query, in the form that Prometheus and Loki share.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::value::RawValue;
+
+use crate::{ErrorKind, ReadError, http::Reply, observe};
+
+/// Leaves room for the time within the 64 KiB that the `http` crate allows.
+pub(super) const MAX_URL_BYTES: usize = 60_000;
+
+/// With `ignore_null`, an empty result, NaN and infinity count as 0.
+pub(super) fn value(reply: &Reply, ignore_null: bool) -> Result<f64, ReadError> {
+    let sample = sample(reply)?;
+    if sample.is_none() {
+        observe::empty_reply(ignore_null);
+    }
+    let null = |what: &str| {
+        let message = format!("the query's result is {what}, and `ignoreNullValues` is false");
+        ReadError::new(ErrorKind::Empty, message)
+    };
+    match sample {
+        Some(value) if value.is_finite() => Ok(value),
+        _ if ignore_null => Ok(0.0),
+        Some(value) => Err(null(&value.to_string())),
+        None => Err(null("empty")),
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer<'a> {
+    #[serde(borrow)]
+    status: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    data: Option<Data<'a>>,
+    #[serde(rename = "errorType")]
+    error_type: Option<String>,
+    error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Data<'a> {
+    #[serde(rename = "resultType")]
+    result_type: Option<String>,
+    #[serde(borrow)]
+    result: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Series<'a> {
+    #[serde(borrow)]
+    value: Option<(IgnoredAny, Cow<'a, str>)>,
+    /// A range has these in place of `value`, and KEDA takes it for empty.
+    values: Option<IgnoredAny>,
+}
+
+/// The query's one sample, if it has one.
+fn sample(reply: &Reply) -> Result<Option<f64>, ReadError> {
+    let answer = reply.json::<Answer>();
+    let complaint = answer.as_ref().ok().and_then(Answer::complaint);
+    match (reply.success(), complaint) {
+        (Ok(_), None) => {}
+        (Ok(_), Some(why)) => return Err(ReadError::reply(format!("the query failed: {why}"))),
+        (Err(error), None) => return Err(error),
+        (Err(error), Some(why)) => {
+            return Err(ReadError::new(error.kind(), format!("{error}: {why}")));
+        }
+    }
+
+    let malformed = || ReadError::reply("the reply is not the result of an instant query");
+    let answer = answer?;
+    if answer.status.is_some_and(|status| status != "success") {
+        return Err(ReadError::reply("the server reports that the query failed"));
+    }
+    let data = answer.data.ok_or_else(malformed)?;
+    if data.result_type.as_deref() == Some("streams") {
+        return Err(ReadError::reply(
+            "the query gives log lines, but must count them, as count_over_time() does",
+        ));
+    }
+    if let Some(kind @ ("scalar" | "string")) = data.result_type.as_deref() {
+        let message =
+            format!("the query gives a {kind}, but must give a series, as vector(1) does");
+        return Err(ReadError::reply(message));
+    }
+    let series: Option<Vec<Series>> =
+        serde_json::from_str(data.result.get()).map_err(|_| malformed())?;
+    match series.as_deref().unwrap_or_default() {
+        []
+        | [
+            Series {
+                value: None,
+                values: Some(_),
+            },
+        ] => Ok(None),
+        [
+            Series {
+                value: Some((_, text)),
+                ..
+            },
+        ] => text
+            .parse()
+            .map(Some)
+            .map_err(|_| ReadError::reply("the query's value is not a number")),
+        [_] => Err(ReadError::reply("the query's series has no numeric value")),
+        several => Err(ReadError::reply(format!(
+            "the query gives {} series, but must give one: aggregate them, for example with sum()",
+            several.len()
+        ))),
+    }
+}
+
+impl Answer<'_> {
+    /// Why the query failed. Only the query engine's own words are repeated: what a gateway says
+    /// of a request may quote its credentials.
+    fn complaint(&self) -> Option<&str> {
+        match self.error_type.as_deref()? {
+            "bad_data" | "execution" | "timeout" | "canceled" => self.error.as_deref(),
+            _ => None,
+        }
+    }
+}

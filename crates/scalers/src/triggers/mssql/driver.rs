@@ -1,0 +1,163 @@
+//! Connects to SQL Server, runs a query, and cancels one that takes too long.
+
+use std::{
+    borrow::Cow,
+    hash::{Hash, Hasher},
+    mem,
+};
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel, error::Error};
+use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
+
+use crate::{
+    Backends, ConfigError, ErrorKind, ReadError, Secret,
+    net::{self, Capped, Dialer, Driver},
+    tls::Tls,
+    triggers::sql,
+};
+
+pub type Address = net::Address<1433>;
+
+const LOGIN_FAILED: u32 = 18456;
+/// From this severity up, the server ends the connection.
+const FATAL: u8 = 20;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Encryption(pub EncryptionLevel);
+
+impl Hash for Encryption {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        mem::discriminant(&self.0).hash(state);
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub server: Address,
+    pub user: String,
+    pub password: Secret,
+    pub database: Option<String>,
+    pub application: Option<String>,
+    pub read_only: bool,
+    pub encryption: Encryption,
+    pub trusts_any: bool,
+    pub name_in_certificate: Option<String>,
+    pub ca: Option<Secret>,
+}
+
+pub struct SqlServer {
+    server: Address,
+    config: Config,
+    /// Without TLS, which this protocol starts by itself.
+    dialer: Dialer,
+}
+
+type Link = Client<Compat<Capped>>;
+
+impl SqlServer {
+    pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        let mut config = Config::new();
+        config.authentication(AuthMethod::sql_server(&key.user, key.password.expose()));
+        config.application_name(key.application.as_deref().unwrap_or("shoal"));
+        config.readonly(key.read_only);
+        config.encryption(key.encryption.0);
+        config.command_timeout(None);
+        if let Some(database) = &key.database {
+            config.database(database);
+        }
+        if let Some(name) = &key.name_in_certificate {
+            config.hostname_in_certificate(name);
+        }
+        if key.trusts_any {
+            config.trust_cert();
+        } else if key.encryption.0 != EncryptionLevel::NotSupported {
+            let ca = key.ca.clone();
+            config.trust_cert_ca_bundle(backends.roots_pem(&Tls {
+                ca,
+                ..Tls::default()
+            })?);
+        }
+        Ok(Self {
+            server: key.server.clone(),
+            config,
+            dialer: Dialer::new(None, backends)?,
+        })
+    }
+
+    async fn open(&self, server: &Address) -> Result<Result<Link, Error>, ReadError> {
+        let mut config = self.config.clone();
+        config.host(&server.host);
+        config.port(server.port);
+        let stream = self.dialer.open_capped(server).await?;
+        Ok(Client::connect(config, stream.compat_write()).await)
+    }
+
+    fn explain(&self, error: &Error) -> ReadError {
+        let Error::Server(said) = error else {
+            return ReadError::transport(&self.server, error);
+        };
+        let kind = match said.code() {
+            LOGIN_FAILED => ErrorKind::Auth,
+            _ if said.class() >= FATAL => ErrorKind::Connect,
+            _ => ErrorKind::Reply,
+        };
+        ReadError::new(
+            kind,
+            format!("{} answered: {}", self.server, said.message()),
+        )
+    }
+}
+
+#[async_trait]
+impl Driver for SqlServer {
+    type Connection = Link;
+    type Request = String;
+
+    async fn connect(&self) -> Result<Link, ReadError> {
+        let opened = match self.open(&self.server).await? {
+            // Azure's gateway and availability groups hand a client on.
+            Err(Error::Routing { host, port }) => {
+                let host = host.split('\\').next().unwrap_or_default();
+                self.open(&Address::advertised(host, port)?).await?
+            }
+            opened => opened,
+        };
+        opened.map_err(|error| self.explain(&error))
+    }
+
+    /// As a call of `sp_executesql`, so that a query's `USE` and `SET` end with it.
+    async fn ask(&self, link: &mut Link, query: &String) -> Result<f64, ReadError> {
+        let read = async {
+            let rows = link.query(query.as_str(), &[]).await?.into_row_stream();
+            rows.try_fold(None, async |first, row| Ok(first.or(Some(row))))
+                .await
+        };
+        match read.await.map_err(|error| self.explain(&error))? {
+            Some(row) => sql::number(row.into_iter().map(text)),
+            None => Ok(0.0),
+        }
+    }
+
+    async fn cancel(&self, mut link: Link) {
+        let _ = link.cancel_query().await;
+    }
+}
+
+fn text(cell: ColumnData<'static>) -> Option<Cow<'static, str>> {
+    fn show(value: Option<impl ToString>) -> Option<Cow<'static, str>> {
+        value.map(|value| value.to_string().into())
+    }
+    match cell {
+        ColumnData::U8(value) => show(value),
+        ColumnData::I16(value) => show(value),
+        ColumnData::I32(value) => show(value),
+        ColumnData::I64(value) => show(value),
+        ColumnData::F32(value) => show(value),
+        ColumnData::F64(value) => show(value),
+        ColumnData::Numeric(value) => show(value.map(f64::from)),
+        ColumnData::String(value) => value,
+        _ => Some("another type".into()),
+    }
+}

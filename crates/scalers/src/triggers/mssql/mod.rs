@@ -1,0 +1,176 @@
+//! The `mssql` trigger: the number that a query gives on SQL Server.
+
+mod driver;
+mod dsn;
+
+use tiberius::EncryptionLevel;
+
+use self::{
+    driver::{Address, Key, SqlServer},
+    dsn::Options,
+};
+use super::sql;
+use crate::{
+    ConfigError, Metric, Secret, Source, cloud,
+    gauge::gauge,
+    kind::{About, Context, Definition, Kind},
+    net::Query,
+    parameters,
+    params::{Reader, Target, Value},
+};
+
+pub(super) const KIND: Kind = Kind::of::<Config>(About {
+    name: "mssql",
+    keda_name: "mssqlScaler",
+    summary: "The number in the first row of a query's result. No row counts as 0, and NULL and other \
+              text are errors. A connection string may set `encrypt`, `TrustServerCertificate`, \
+              `hostNameInCertificate`, `ApplicationIntent` and `app name`. Without `encrypt` or `ca`, \
+              as in KEDA, only the login is encrypted and the server is not verified, which gets a \
+              warning. A named instance needs its port. The metric is named `mssql`.",
+    tested_against: "a local server that follows the TDS protocol, and no real SQL Server",
+});
+
+const IGNORED: &[&str] = &[
+    "certificate",
+    "connect timeout",
+    "connection timeout",
+    "dial timeout",
+    "failoverpartner",
+    "keepalive",
+    "multipleactiveresultsets",
+    "multisubnetfailover",
+    "packet size",
+    "persist security info",
+    "servercertificate",
+    "tlsmin",
+    "workstation id",
+];
+
+parameters! {
+    struct Config {
+        /// The query.
+        query: String = key("query"),
+        /// The target value.
+        target: Target = key("targetValue"),
+        /// The trigger is active above this value.
+        activation: f64 = key("activationTargetValue").or("0"),
+        /// A `sqlserver://` URL, or ADO's or ODBC's pairs. It replaces the next five.
+        connection: Option<Secret> = key("connectionString").from(&[Auth, Env]),
+        /// The server.
+        host: Option<String> = key("host").from(&[Auth, Metadata]),
+        /// Its port, instead of 1433.
+        port: Option<u16> = key("port").from(&[Auth, Metadata]),
+        /// The user.
+        user: Option<String> = key("username").from(&[Auth, Metadata]),
+        /// The password.
+        password: Option<Secret> = key("password").from(&[Auth, Env]),
+        /// The database.
+        database: Option<String> = key("database").from(&[Auth, Metadata]),
+        /// PEM certificates to trust beside the system's. It makes `encrypt=true` the default.
+        ca: Option<Secret> = auth("ca"),
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn parts(&self) -> [(&'static str, &'static str, Option<String>); 5] {
+        [
+            ("host", "server", self.host.clone()),
+            (
+                "port",
+                "port",
+                self.port
+                    .filter(|&port| port > 0)
+                    .map(|port| port.to_string()),
+            ),
+            ("username", "user id", self.user.clone()),
+            (
+                "password",
+                "password",
+                self.password.as_ref().map(|it| it.expose().into()),
+            ),
+            ("database", "database", self.database.clone()),
+        ]
+    }
+
+    fn validate(&self, reader: &mut Reader) {
+        let parts = self.parts().map(|(name, _, value)| (name, value.is_some()));
+        match self.connection {
+            Some(_) => reader.ignore("beside `connectionString`", &parts),
+            None => reader.require("without `connectionString`", &parts[..1]),
+        }
+    }
+}
+
+impl Definition for Config {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        let options = match &self.connection {
+            Some(text) => dsn::parse(text.expose())?,
+            None => (self.parts().into_iter())
+                .filter_map(|(_, name, value)| Some((name.into(), value?)))
+                .collect(),
+        };
+        let key = key(options, self.ca, context)?;
+        let query = Query::new(self.query, key, context, |key| {
+            SqlServer::new(key, context.backends)
+        })?;
+        Ok(gauge(
+            Metric::new("mssql", self.target.get()),
+            self.activation,
+            query,
+        ))
+    }
+}
+
+fn key(
+    mut options: Options,
+    ca: Option<Secret>,
+    context: &mut Context,
+) -> Result<Key, ConfigError> {
+    let mut take = |name| options.remove(name);
+    let host = take("server").ok_or_else(|| ConfigError::new("the connection has no `server`"))?;
+    let port = take("port").map(|port| port.parse().unwrap_or(0));
+    if take("instance").is_some() && port.is_none() {
+        return Err(ConfigError::new(
+            "a named instance needs its port: SQL Server Browser is not asked",
+        ));
+    }
+    let encrypt = take("encrypt").or(ca.as_ref().map(|_| "true".into()));
+    let encryption = match encrypt.as_deref().map(str::to_lowercase).as_deref() {
+        None | Some("optional" | "no" | "0" | "f" | "false") => EncryptionLevel::Off,
+        Some("mandatory" | "yes" | "1" | "t" | "true") => EncryptionLevel::Required,
+        Some("strict") => EncryptionLevel::Strict,
+        Some("disable") => EncryptionLevel::NotSupported,
+        Some(_) => {
+            return Err(ConfigError::new(
+                "`encrypt` must be true, false, strict or disable",
+            ));
+        }
+    };
+    let trusts_any = match take("trustservercertificate").as_deref() {
+        Some(text) => bool::parse(text)
+            .map_err(|why| ConfigError::new(format!("`TrustServerCertificate` {why}")))?,
+        None if encrypt.is_none() => {
+            context.warn("the server is not verified, as the connection has no `encrypt`");
+            true
+        }
+        None => false,
+    };
+    let key = Key {
+        server: Address::of(&host, port)?,
+        user: take("user id").unwrap_or_default(),
+        password: take("password").unwrap_or_default().into(),
+        database: take("database"),
+        application: take("app name"),
+        read_only: take("applicationintent").is_some_and(|it| it.eq_ignore_ascii_case("readonly")),
+        name_in_certificate: take("hostnameincertificate"),
+        encryption: driver::Encryption(encryption),
+        trusts_any: trusts_any && encryption != EncryptionLevel::Strict,
+        ca,
+    };
+    for name in options.keys() {
+        sql::ignore_option(name, IGNORED, context);
+    }
+    Ok(key)
+}

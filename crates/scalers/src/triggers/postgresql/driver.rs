@@ -1,0 +1,234 @@
+//! Connects to PostgreSQL, runs a query, and cancels one that takes too long.
+
+use std::{borrow::Cow, pin::pin};
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use tokio_postgres::{
+    Client, Config, SimpleQueryMessage, config, error::Severity, tls::MakeTlsConnect,
+};
+use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Backends, ConfigError, ErrorKind, ReadError, Secret, choices,
+    net::{self, Capped, Dialer, Driver, Rotation},
+    tls::Tls,
+    triggers::sql,
+};
+
+pub type Address = net::Address<5432>;
+
+choices! {
+    pub enum SslMode {
+        Disable = "disable",
+        Allow = "allow",
+        Prefer = "prefer",
+        Require = "require",
+        VerifyCa = "verify-ca",
+        VerifyFull = "verify-full",
+    }
+}
+
+choices! {
+    pub enum Wanted {
+        Any = "any",
+        ReadWrite = "read-write",
+        ReadOnly = "read-only",
+        Primary = "primary",
+        Standby = "standby",
+        PreferStandby = "prefer-standby",
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub servers: Vec<Address>,
+    pub user: String,
+    pub password: Option<Secret>,
+    pub database: Option<String>,
+    pub application: Option<String>,
+    /// The server's command-line options for the session.
+    pub settings: String,
+    pub wanted: Wanted,
+    pub binds_channel: bool,
+    pub ssl_mode: SslMode,
+    pub tls: Tls,
+}
+
+pub struct Postgres {
+    servers: Rotation<Address>,
+    wanted: Wanted,
+    config: Config,
+    /// Without TLS, which this protocol starts by itself.
+    dialer: Dialer,
+    tls: MakeRustlsConnect,
+}
+
+pub struct Connection {
+    server: Address,
+    client: Client,
+    task: AbortOnDropHandle<Result<(), tokio_postgres::Error>>,
+    /// A query may have left a transaction or a setting behind, which no other trigger should meet.
+    tainted: bool,
+}
+
+impl Postgres {
+    pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        let mut config = Config::new();
+        config
+            .user(&key.user)
+            .application_name(key.application.as_deref().unwrap_or("shoal"))
+            .ssl_mode(match key.ssl_mode {
+                SslMode::Disable => config::SslMode::Disable,
+                SslMode::Allow | SslMode::Prefer => config::SslMode::Prefer,
+                _ => config::SslMode::Require,
+            });
+        if let Some(password) = &key.password {
+            config.password(password.expose());
+        }
+        if let Some(database) = &key.database {
+            config.dbname(database);
+        }
+        if !key.settings.is_empty() {
+            config.options(&key.settings);
+        }
+        if key.binds_channel {
+            config.channel_binding(config::ChannelBinding::Require);
+        }
+        let tls = match key.ssl_mode {
+            SslMode::VerifyFull => backends.tls(&key.tls),
+            SslMode::VerifyCa => backends.tls_for_any_name(&key.tls),
+            _ => backends.tls(&Tls {
+                unsafe_ssl: true,
+                ..key.tls.clone()
+            }),
+        };
+        Ok(Self {
+            servers: Rotation::new(key.servers.clone())?,
+            wanted: key.wanted,
+            config,
+            dialer: Dialer::new(None, backends)?,
+            tls: MakeRustlsConnect::new(tls?),
+        })
+    }
+
+    fn tls(&self, server: &Address) -> <MakeRustlsConnect as MakeTlsConnect<Capped>>::TlsConnect {
+        let Ok(tls) =
+            MakeTlsConnect::<Capped>::make_tls_connect(&mut self.tls.clone(), &server.host);
+        tls
+    }
+
+    async fn open(&self, server: &Address, wanted: Wanted) -> Result<Connection, ReadError> {
+        let stream = self.dialer.open_capped(server).await?;
+        let opened = self.config.connect_raw(stream, self.tls(server)).await;
+        let (client, task) = opened.map_err(|error| explain(server, &error))?;
+        let mut connection = Connection {
+            server: server.clone(),
+            client,
+            task: AbortOnDropHandle::new(tokio::spawn(task)),
+            tainted: false,
+        };
+        let read_only = "SELECT current_setting('transaction_read_only')::bool::int";
+        let standby = "SELECT pg_is_in_recovery()::int";
+        let (question, answer) = match wanted {
+            Wanted::Any => return Ok(connection),
+            Wanted::ReadWrite => (read_only, 0.0),
+            Wanted::ReadOnly => (read_only, 1.0),
+            Wanted::Primary => (standby, 0.0),
+            Wanted::Standby | Wanted::PreferStandby => (standby, 1.0),
+        };
+        if connection.number(question).await? == answer {
+            return Ok(connection);
+        }
+        let message = format!(
+            "{server} is not what `target_session_attrs={}` asks for",
+            wanted.as_str()
+        );
+        Err(ReadError::new(ErrorKind::Connect, message))
+    }
+}
+
+#[async_trait]
+impl Driver for Postgres {
+    type Connection = Connection;
+    type Request = String;
+
+    async fn connect(&self) -> Result<Connection, ReadError> {
+        let attempt = |wanted| {
+            self.servers
+                .attempt(move |server| self.open(server, wanted))
+        };
+        match attempt(self.wanted).await {
+            Err(_) if self.wanted == Wanted::PreferStandby => attempt(Wanted::Any).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn ask(&self, connection: &mut Connection, query: &String) -> Result<f64, ReadError> {
+        connection.number(query).await
+    }
+
+    async fn cancel(&self, connection: Connection) {
+        let (server, token) = (connection.server.clone(), connection.client.cancel_token());
+        // The old connection stays open until the query has ended: a pooler forgets its key with it.
+        if let Ok(stream) = self.dialer.open_capped(&server).await
+            && token
+                .cancel_query_raw(stream, self.tls(&server))
+                .await
+                .is_ok()
+        {
+            let _ = connection.client.simple_query("").await;
+        }
+    }
+
+    fn is_reusable(&self, connection: &Connection) -> bool {
+        !connection.tainted
+    }
+}
+
+impl Connection {
+    /// The simple protocol gives every type as text, and works through any pooler.
+    async fn number(&mut self, query: &str) -> Result<f64, ReadError> {
+        let (mut number, mut has_columns, mut statements) = (None, false, 0);
+        let read = async {
+            let mut messages = pin!(self.client.simple_query_raw(query).await?);
+            while let Some(message) = messages.try_next().await? {
+                match message {
+                    SimpleQueryMessage::RowDescription(_) => has_columns = true,
+                    SimpleQueryMessage::Row(row) if number.is_none() => {
+                        let cells = (0..row.len()).map(|index| row.get(index).map(Cow::from));
+                        number = Some(sql::number(cells));
+                    }
+                    SimpleQueryMessage::CommandComplete(_) => statements += 1,
+                    _ => {}
+                }
+            }
+            Ok::<_, tokio_postgres::Error>(())
+        };
+        let outcome = read.await;
+        self.tainted = statements > usize::from(outcome.is_ok() && has_columns);
+        match outcome {
+            // Only the connection's task knows why it closed.
+            Err(error) if error.is_closed() => {
+                let cause = (&mut self.task).await.ok().and_then(Result::err);
+                Err(explain(&self.server, &cause.unwrap_or(error)))
+            }
+            Err(error) => Err(explain(&self.server, &error)),
+            Ok(()) if statements > 1 => Err(ReadError::reply("the query must be one statement")),
+            Ok(()) => number.unwrap_or_else(|| Err(sql::no_rows())),
+        }
+    }
+}
+
+fn explain(server: &Address, error: &tokio_postgres::Error) -> ReadError {
+    let Some(said) = error.as_db_error() else {
+        return ReadError::transport(server, error);
+    };
+    let kind = match said.parsed_severity() {
+        _ if said.code().code().starts_with("28") => ErrorKind::Auth,
+        Some(Severity::Fatal | Severity::Panic) => ErrorKind::Connect,
+        _ => ErrorKind::Reply,
+    };
+    ReadError::new(kind, format!("{server} answered: {}", said.message()))
+}

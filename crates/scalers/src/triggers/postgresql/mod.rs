@@ -1,0 +1,197 @@
+//! The `postgresql` trigger: the number that a query gives.
+
+mod driver;
+mod dsn;
+
+use self::{
+    driver::{Address, Key, Postgres, SslMode, Wanted},
+    dsn::Options,
+};
+use super::sql;
+use crate::{
+    ConfigError, Metric, Secret, Source, cloud,
+    gauge::gauge,
+    kind::{About, Context, Definition, Kind},
+    net::Query,
+    parameters,
+    params::{Reader, Target, Value},
+    tls::Tls,
+};
+
+pub(super) const KIND: Kind = Kind::of::<Config>(About {
+    name: "postgresql",
+    keda_name: "postgreSQLScaler",
+    summary: "The number in the first row of one statement's result. No row, NULL and other text are \
+              errors. A connection string may list several hosts, and set `target_session_attrs`, \
+              `options`, `search_path`, `statement_timeout`, `timezone` and `application_name`. Files \
+              that it names are not read: use `ca`, `cert` and `key`. As in libpq, only `verify-ca` and \
+              `verify-full`, or `require` with an authority, verify the server. The metric is named \
+              `postgresql`.",
+    tested_against: "a real PostgreSQL 18, with TLS and certificate login",
+});
+
+/// Options that are set on the server, as `-c` does.
+const SETTINGS: [&str; 3] = ["search_path", "statement_timeout", "timezone"];
+const IGNORED: &[&str] = &[
+    "connect_timeout",
+    "default_query_exec_mode",
+    "gssencmode",
+    "hostaddr",
+    "keepalives",
+    "passfile",
+    "service",
+    "sslpassword",
+    "sslsni",
+    "statement_cache_capacity",
+    "sslnegotiation",
+    "client_encoding",
+];
+
+parameters! {
+    struct Config {
+        /// The query.
+        query: String = key("query"),
+        /// The target value.
+        target: Target = key("targetQueryValue"),
+        /// The trigger is active above this value.
+        activation: f64 = key("activationTargetQueryValue").or("0"),
+        /// A `postgresql://` URL, or `host=… user=…` pairs. It replaces the next six.
+        connection: Option<Secret> = key("connection").from(&[Auth, Env]),
+        /// The server.
+        host: Option<String> = key("host").from(&[Auth, Metadata]),
+        /// Its port.
+        port: Option<String> = key("port").from(&[Auth, Metadata]),
+        /// The user.
+        user: Option<String> = key("userName").from(&[Auth, Metadata]),
+        /// The password.
+        password: Option<Secret> = key("password").from(&[Auth, Env]),
+        /// The database.
+        database: Option<String> = key("dbName").from(&[Auth, Metadata]),
+        /// Whether to use TLS, and what to verify.
+        ssl_mode: Option<SslMode> = key("sslmode").from(&[Auth, Metadata]),
+        tls: Tls,
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn validate(&self, reader: &mut Reader) {
+        let parts = [
+            ("host", self.host.is_some()),
+            ("port", self.port.is_some()),
+            ("userName", self.user.is_some()),
+            ("dbName", self.database.is_some()),
+            ("sslmode", self.ssl_mode.is_some()),
+        ];
+        if self.connection.is_some() {
+            reader.ignore("beside `connection`", &parts);
+            reader.ignore(
+                "beside `connection`",
+                &[("password", self.password.is_some())],
+            );
+        } else {
+            reader.require("without `connection`", &parts);
+        }
+    }
+
+    fn options(&self) -> Result<Options, ConfigError> {
+        if let Some(connection) = &self.connection {
+            return dsn::parse(connection.expose());
+        }
+        let parts = [
+            ("host", self.host.as_deref()),
+            ("port", self.port.as_deref()),
+            ("user", self.user.as_deref()),
+            ("password", self.password.as_ref().map(Secret::expose)),
+            ("dbname", self.database.as_deref()),
+            ("sslmode", self.ssl_mode.map(SslMode::as_str)),
+        ];
+        let set = parts
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?.into())));
+        Ok(set.collect())
+    }
+}
+
+impl Definition for Config {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        let key = key(self.options()?, self.tls, context)?;
+        let query = Query::new(self.query, key, context, |key| {
+            Postgres::new(key, context.backends)
+        })?;
+        let metric = Metric::new("postgresql", self.target.get());
+        Ok(gauge(metric, self.activation, query))
+    }
+}
+
+fn key(mut options: Options, tls: Tls, context: &mut Context) -> Result<Key, ConfigError> {
+    fn take<T: Value>(options: &mut Options, name: &str) -> Result<Option<T>, ConfigError> {
+        let text = options.remove(name).filter(|text| !text.is_empty());
+        (text.map(|text| T::parse(&text)).transpose())
+            .map_err(|why| ConfigError::new(format!("the connection's `{name}` {why}")))
+    }
+    let missing = |name| ConfigError::new(format!("the connection has no `{name}`"));
+    let options = &mut options;
+
+    let hosts: Vec<String> = take(options, "host")?.ok_or_else(|| missing("host"))?;
+    let ports = options.remove("port").unwrap_or_default();
+    let ports: Vec<_> = ports.split(',').map(str::trim).collect();
+    let servers = hosts.iter().enumerate().map(|(index, host)| {
+        let port = Some(*ports.get(index).unwrap_or(&ports[0])).filter(|port| !port.is_empty());
+        Address::of(host, port.map(|port| port.parse().unwrap_or(0)))
+    });
+
+    let names_authority = options.remove("sslrootcert").is_some_and(|file| {
+        if file != "system" {
+            context
+                .warn("`sslrootcert` is not read: give the authority as `ca`, or to the operator");
+        }
+        true
+    });
+    if (options.remove("sslcert").or(options.remove("sslkey"))).is_some() && tls.cert.is_none() {
+        return Err(ConfigError::new(
+            "`sslcert` and `sslkey` are not read: set `cert` and `key` in the TriggerAuthentication",
+        ));
+    }
+    let has_authority = names_authority || tls.ca.is_some();
+    let ssl_mode = match take(options, "sslmode")? {
+        None | Some(SslMode::Require) if has_authority => SslMode::VerifyCa,
+        Some(mode) => mode,
+        None => {
+            context.warn("the server is not verified, as the connection has no `sslmode`");
+            SslMode::Prefer
+        }
+    };
+
+    let mut settings = options.remove("options").unwrap_or_default();
+    for (name, value) in SETTINGS.map(|name| (name, options.remove(name))) {
+        if let Some(value) = value {
+            let value = value.replace('\\', r"\\").replace(' ', r"\ ");
+            settings.push_str(&format!(" -c {name}={value}"));
+        }
+    }
+    let key = Key {
+        servers: servers.collect::<Result<_, _>>()?,
+        user: take(options, "user")?.ok_or_else(|| missing("user"))?,
+        password: take(options, "password")?,
+        database: take(options, "dbname")?.or(take(options, "database")?),
+        application: take(options, "application_name")?,
+        wanted: take(options, "target_session_attrs")?.unwrap_or(Wanted::Any),
+        binds_channel: options
+            .remove("channel_binding")
+            .is_some_and(|it| it == "require"),
+        settings,
+        ssl_mode,
+        tls: (tls.when(
+            ssl_mode != SslMode::Disable,
+            "`sslmode` allows TLS",
+            context,
+        ))
+        .unwrap_or_default(),
+    };
+    for name in options.keys() {
+        sql::ignore_option(name, IGNORED, context);
+    }
+    Ok(key)
+}

@@ -1,0 +1,201 @@
+//! The parameters of the `rabbitmq` trigger.
+
+use std::time::Duration;
+
+use super::{Broker, RabbitMq, amqp, management::Management};
+use crate::{
+    ConfigError, Metric, Secret, Source, choices, cloud,
+    http::{Address, Grant},
+    kind::{Context, Definition},
+    parameters,
+    params::{Reader, Target, Value},
+    tls::{Switch, Tls},
+};
+
+const DEFAULT_LENGTH: f64 = 20.0;
+
+choices! {
+    pub enum Mode {
+        QueueLength = "QueueLength",
+        MessageRate = "MessageRate",
+        DeliverGetRate = "DeliverGetRate",
+        Ratio = "PublishedToDeliveredRatio",
+        ConsumptionTime = "ExpectedQueueConsumptionTime",
+    }
+}
+
+choices! {
+    enum Protocol {
+        Auto = "auto",
+        Amqp = "amqp",
+        Http = "http",
+    }
+}
+
+choices! {
+    pub enum Operation {
+        Sum = "sum",
+        Average = "avg",
+        Max = "max",
+    }
+}
+
+parameters! {
+    pub struct Queue {
+        /// The queue, or with `useRegex` a regular expression.
+        pub name: String = key("queueName"),
+        /// The virtual host, instead of the last segment of `host`.
+        pub vhost: Option<String> = key("vhostName").from(&[Metadata, Auth]),
+        /// HTTP only: read all the queues that match `queueName`.
+        pub regex: bool = key("useRegex").or("false"),
+        /// With `useRegex`: how the queues are combined.
+        pub operation: Operation = key("operation").or("sum"),
+        /// With `useRegex`: the most queues that may match. RabbitMQ allows up to 500.
+        pub page_size: u16 = key("pageSize").or("100"),
+        /// HTTP only: count only ready messages.
+        pub only_ready: bool = key("excludeUnacknowledged").or("false"),
+    }
+}
+
+parameters! {
+    pub struct Config {
+        /// The broker, as `amqp[s]://user:password@host:port/vhost` or `http[s]://…/prefix/vhost`.
+        host: Secret = key("host").from(&[Metadata, Auth, Env]),
+        /// `auto` goes by the scheme of `host`.
+        protocol: Protocol = key("protocol").from(&[Metadata, Auth]).or("auto"),
+        queue: Queue,
+        /// What to measure. All but `QueueLength` need HTTP. With neither this nor `value`, the target is a length of 20.
+        mode: Option<Mode> = key("mode"),
+        /// The target value.
+        value: Option<f64> = key("value"),
+        /// The old way to write `mode: QueueLength` with a `value`.
+        length: Option<f64> = key("queueLength"),
+        /// The trigger is active above this value.
+        activation: f64 = key("activationValue").or("0"),
+        /// How long a read may take, instead of the operator's default.
+        timeout: Option<Duration> = key("timeout"),
+        /// With `password`, replaces the login in `host`.
+        username: Option<Secret> = key("username").from(&[Auth, Env]),
+        /// The password of `username`.
+        password: Option<Secret> = key("password").from(&[Auth, Env]),
+        /// Present `cert`. Over AMQP, with no password, it is also the login. The scheme of `host` decides whether TLS is used.
+        switch: Switch = auth("tls").or("disable"),
+        tls: Tls,
+        /// HTTP only: OAuth's token endpoint. A TriggerAuthentication's `oauth2` sets this and the next four.
+        token_url: Option<Address> = auth("oauthTokenURI"),
+        /// For OAuth: the client's id.
+        client_id: Option<String> = auth("clientID"),
+        /// For OAuth: the client's secret.
+        client_secret: Option<Secret> = auth("clientSecret"),
+        /// For OAuth: the scopes to ask for.
+        scopes: Vec<String> = auth("scopes").alias(&["scope"]).or(""),
+        /// For OAuth: further fields of the token request, as `a=1&b=2`.
+        endpoint_params: Option<Secret> = auth("endpointParams"),
+        /// For Azure workload identity, which is not available.
+        azure_resource: Option<String> = auth("workloadIdentityResource").warn("has no effect: Azure workload identity is not available"),
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn is_http(&self) -> bool {
+        let scheme = self.host.expose().split_once("://").unwrap_or_default().0;
+        scheme.to_ascii_lowercase().starts_with("http")
+    }
+
+    fn target(&self) -> Result<(Mode, Target), String> {
+        let set = |number: Option<f64>| number.filter(|&number| number != 0.0);
+        let (mode, value) = match (self.mode, set(self.value), set(self.length)) {
+            (None, None, length) => (Mode::QueueLength, length.unwrap_or(DEFAULT_LENGTH)),
+            (Some(mode), Some(value), None) => (mode, value),
+            (_, _, Some(_)) => {
+                return Err("`queueLength` cannot be set beside `mode` or `value`".into());
+            }
+            _ => return Err("`mode` and a `value` above zero must be set together".into()),
+        };
+        let target = Target::new(value).map_err(|why| format!("the target {why}"))?;
+        Ok((mode, target))
+    }
+
+    fn validate(&self, reader: &mut Reader) {
+        if let Err(why) = self.target() {
+            reader.error(why);
+        }
+        if self.protocol != Protocol::Auto && (self.protocol == Protocol::Http) != self.is_http() {
+            reader.error("`protocol` and the scheme of `host` disagree");
+        }
+        if self.username.is_some() != self.password.is_some() {
+            reader.error("`username` and `password` must be set together");
+        }
+        if self.queue.page_size == 0 {
+            reader.error("`pageSize` must be at least 1");
+        }
+        let oauth = [
+            ("oauthTokenURI", self.token_url.is_some()),
+            ("clientID", self.client_id.is_some()),
+            ("clientSecret", self.client_secret.is_some()),
+        ];
+        let uses_oauth = oauth.iter().any(|(_, is_set)| *is_set);
+        if uses_oauth {
+            reader.require("for OAuth", &oauth);
+            if self.username.is_some() {
+                reader.error("OAuth cannot be used beside `username` and `password`");
+            }
+        }
+        for (what, is_set) in [
+            ("`useRegex`", self.queue.regex),
+            ("`excludeUnacknowledged`", self.queue.only_ready),
+            (
+                "this `mode`",
+                self.mode.is_some_and(|mode| mode != Mode::QueueLength),
+            ),
+            ("OAuth", uses_oauth),
+        ] {
+            if is_set && !self.is_http() {
+                reader.error(format!("{what} needs the management API: an HTTP `host`"));
+            }
+        }
+    }
+}
+
+impl Definition for Config {
+    fn build(mut self, context: &mut Context) -> Result<Source, ConfigError> {
+        if self.azure_resource.is_some() {
+            cloud::refuse_pod_identity(context.trigger.credentials)?;
+        }
+        context.set_timeout(self.timeout);
+        let (mode, target) = self.target().map_err(ConfigError::new)?;
+        let metric = Metric::escaped(&format!("rabbitmq-{}", self.queue.name), target.get());
+        if self.switch == Switch::Disable && self.tls.cert.is_some() {
+            context.warn("`cert` has no effect unless `tls` is enable");
+            (self.tls.cert, self.tls.key) = (None, None);
+        }
+
+        let is_http = self.is_http();
+        let login = self.username.zip(self.password);
+        let broker = if is_http {
+            let address = Address::parse(self.host.expose())
+                .map_err(|why| ConfigError::new(format!("`host` {why}")))?;
+            let grant = self.token_url.map(|token_url| Grant {
+                token_url,
+                client_id: self.client_id.unwrap_or_default(),
+                client_secret: self.client_secret.unwrap_or_default(),
+                scopes: self.scopes,
+                extra_fields: self.endpoint_params.unwrap_or_default(),
+                tls: self.tls.clone(),
+            });
+            let api = Management::new(&address, self.queue, login, grant, self.tls, context)?;
+            Broker::Management(api)
+        } else {
+            Broker::Amqp(amqp::query(
+                &self.host, self.queue, login, self.tls, context,
+            )?)
+        };
+        Ok(Source::external(RabbitMq {
+            metric,
+            mode,
+            activation: self.activation,
+            broker,
+        }))
+    }
+}

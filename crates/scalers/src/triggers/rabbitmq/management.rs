@@ -1,0 +1,154 @@
+//! Reads queues from RabbitMQ's management API.
+
+use std::sync::Arc;
+
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use url::Url;
+
+use super::config::{Operation, Queue};
+use crate::{
+    ConfigError, ReadError, Secret,
+    http::{Address, Client, Endpoint, Grant},
+    kind::Context,
+    net::MAX_CONNECTIONS,
+    tls::Tls,
+    turns::Turns,
+};
+
+#[derive(Clone, Copy, Default)]
+pub struct Stats {
+    pub messages: f64,
+    /// Messages a second, as is `delivered`.
+    pub published: f64,
+    pub delivered: f64,
+}
+
+pub struct Management {
+    client: Arc<Client>,
+    turns: Turns,
+    url: Url,
+    /// Set if `url` lists the queues that match a regular expression.
+    operation: Option<Operation>,
+    only_ready: bool,
+}
+
+impl Management {
+    pub fn new(
+        address: &Address,
+        queue: Queue,
+        login: Option<(Secret, Secret)>,
+        grant: Option<Grant>,
+        tls: Tls,
+        context: &Context,
+    ) -> Result<Self, ConfigError> {
+        let path = address.url().path();
+        let (prefix, vhost) = path.rsplit_once('/').unwrap_or_default();
+        let vhost = percent_decode_str(vhost).decode_utf8_lossy();
+        let vhost = queue.vhost.as_deref().unwrap_or(&vhost);
+        let vhost = if vhost.is_empty() { "/" } else { vhost };
+        let (base, queues) = (address.with_path(prefix), ["api", "queues", vhost]);
+        let mut url = base.join(
+            queues
+                .into_iter()
+                .chain((!queue.regex).then_some(&*queue.name)),
+        );
+        if queue.regex {
+            url.query_pairs_mut()
+                .extend_pairs([("page", "1"), ("use_regex", "true"), ("name", &queue.name)])
+                .append_pair("page_size", &queue.page_size.to_string());
+        }
+
+        let mut endpoint = Endpoint::new(address);
+        (endpoint.tls, endpoint.oauth) = (tls, grant.map(Box::new));
+        if let Some((username, password)) = login {
+            (endpoint
+                .headers
+                .set_basic(username.expose(), password.expose()))
+            .map_err(ConfigError::new)?;
+        }
+        Ok(Self {
+            turns: Turns::new(endpoint.clone(), MAX_CONNECTIONS, context)?,
+            client: endpoint.client(context.backends)?,
+            url,
+            operation: queue.regex.then_some(queue.operation),
+            only_ready: queue.only_ready,
+        })
+    }
+
+    pub async fn stats(&self) -> Result<Stats, ReadError> {
+        let reply = self.turns.run(self.client.get(&self.url)).await?;
+        reply
+            .success()
+            .map_err(|error| match reply.status.as_u16() {
+                404 => error.because("there is no such queue or virtual host"),
+                401 => error.because("the login is wrong, or may not use the management API there"),
+                _ => error,
+            })?;
+        let Some(operation) = self.operation else {
+            return self.of(&reply.json()?);
+        };
+        let page: Page = reply.json()?;
+        if page.page_count > 1 {
+            return Err(ReadError::reply("more queues match than `pageSize` allows"));
+        }
+        let all = page.items.iter().map(|queue| self.of(queue));
+        let all = all.collect::<Result<Vec<_>, _>>()?;
+        let combine = |field: fn(&Stats) -> f64| {
+            let sum = all.iter().map(field).fold(0.0, |sum, value| sum + value);
+            match operation {
+                Operation::Sum => sum,
+                Operation::Average => sum / all.len().max(1) as f64,
+                Operation::Max => all.iter().map(field).fold(0.0, f64::max),
+            }
+        };
+        Ok(Stats {
+            // KEDA averages messages in whole numbers.
+            messages: combine(|stats| stats.messages).floor(),
+            published: combine(|stats| stats.published),
+            delivered: combine(|stats| stats.delivered),
+        })
+    }
+
+    fn of(&self, queue: &Reported) -> Result<Stats, ReadError> {
+        let messages = if self.only_ready {
+            queue.messages_ready
+        } else {
+            queue.messages
+        };
+        Ok(Stats {
+            messages: messages.ok_or_else(|| {
+                ReadError::reply("a queue has no statistics: it is new, or its node is down")
+            })?,
+            published: queue.message_stats.publish_details.rate,
+            delivered: queue.message_stats.deliver_get_details.rate,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Page {
+    items: Vec<Reported>,
+    page_count: u64,
+}
+
+#[derive(Deserialize)]
+struct Reported {
+    messages: Option<f64>,
+    messages_ready: Option<f64>,
+    /// Left out until a message has passed.
+    #[serde(default)]
+    message_stats: Rates,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rates {
+    publish_details: Rate,
+    deliver_get_details: Rate,
+}
+
+#[derive(Default, Deserialize)]
+struct Rate {
+    rate: f64,
+}

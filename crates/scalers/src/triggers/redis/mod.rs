@@ -1,0 +1,64 @@
+//! The Redis triggers: a list or a stream, on one server, in a cluster or behind sentinels.
+
+mod config;
+mod list;
+mod server;
+mod stream;
+
+use self::{
+    config::{CLUSTER, SENTINEL, SINGLE},
+    list::List,
+    stream::Stream,
+};
+use crate::kind::{About, Kind};
+
+const TESTED_AGAINST: &str = "a real Redis 8.8, with ACL users and TLS";
+
+pub(super) const LIST: Kind = Kind::of::<List<SINGLE>>(About {
+    name: "redis",
+    keda_name: "redisScaler",
+    summary: "The length of a list, set, sorted set or hash. A key that does not exist counts as 0. \
+              Only the first address is used. The metric is named `redis-LIST`.",
+    tested_against: TESTED_AGAINST,
+});
+
+pub(super) const CLUSTER_LIST: Kind = Kind::of::<List<CLUSTER>>(About {
+    name: "redis-cluster",
+    keda_name: "redisScaler",
+    summary: "As [`redis`](#redis), from the node of a Redis Cluster that holds the key. The limit on \
+              connections applies to each node.",
+    tested_against: "a real Redis 8.8 cluster of three nodes",
+});
+
+pub(super) const SENTINEL_LIST: Kind = Kind::of::<List<SENTINEL>>(About {
+    name: "redis-sentinel",
+    keda_name: "redisScaler",
+    summary: "As [`redis`](#redis), from the master that the sentinels at the addresses name. They are \
+              asked again when a connection breaks, and every minute.",
+    tested_against: "a real Redis 8.8 master, replica and sentinel, through a failover",
+});
+
+pub(super) const STREAM: Kind = Kind::of::<Stream<SINGLE>>(About {
+    name: "redis-streams",
+    keda_name: "redisStreamsScaler",
+    summary: "A stream's length, or with `consumerGroup` that group's pending entries, or with \
+              `lagCount` too its lag. For pending entries, a missing stream or group is an error. \
+              Otherwise a missing stream counts as 0, and a missing group lags by the whole stream. A \
+              lag that Redis cannot tell, as after `XDEL`, is an error. The metric is named \
+              `redis-streams-STREAM`.",
+    tested_against: TESTED_AGAINST,
+});
+
+pub(super) const CLUSTER_STREAM: Kind = Kind::of::<Stream<CLUSTER>>(About {
+    name: "redis-cluster-streams",
+    keda_name: "redisStreamsScaler",
+    summary: "As [`redis-streams`](#redis-streams), in a [cluster](#redis-cluster).",
+    tested_against: CLUSTER_LIST.about.tested_against,
+});
+
+pub(super) const SENTINEL_STREAM: Kind = Kind::of::<Stream<SENTINEL>>(About {
+    name: "redis-sentinel-streams",
+    keda_name: "redisStreamsScaler",
+    summary: "As [`redis-streams`](#redis-streams), behind [sentinels](#redis-sentinel).",
+    tested_against: SENTINEL_LIST.about.tested_against,
+});

@@ -1,0 +1,66 @@
+//! The `mssql` trigger, against a stand-in.
+
+use anyhow::Result;
+use shoal_scalers::ErrorKind;
+use shoal_testbed::wait::PATIENCE;
+
+use super::{PASSWORD, WRONG, tds};
+use crate::{authority::Authority, spec::Spec};
+
+#[tokio::test]
+async fn mssql_gives_a_querys_number_and_cancels_a_slow_one() -> Result<()> {
+    let authority = Authority::new("mssql");
+    let (server, mut cancels) = tds::start(authority.issue("127.0.0.1").server(None)).await;
+    let (host, port) = server.address().split_once(':').unwrap();
+    let query = |text| Spec::new("mssql").and(&[("query", text), ("targetValue", "2")]);
+    let parts = |text| {
+        let parts = [
+            ("host", host),
+            ("port", port),
+            ("username", "sa"),
+            ("database", "shop"),
+        ];
+        query(text).and(&parts).auth("password", PASSWORD)
+    };
+    parts("three").reports("mssql", 2.0, 3.0, true).await?;
+    assert!(parts("three").built().warnings[0].contains("not verified"));
+    assert_eq!(parts("none").value().await?, 0.0);
+    parts("null").fails("NULL").await?;
+    parts("text").fails("not a number").await?;
+    parts("missing").fails("Invalid object name").await?;
+    assert_eq!(
+        parts("three")
+            .auth("password", WRONG)
+            .fails("Login failed")
+            .await?,
+        ErrorKind::Auth
+    );
+
+    let with = |options| {
+        let text =
+            format!("Server={host},{port};User Id=sa;Password={PASSWORD};Database=shop;{options}");
+        query("three").auth("connectionString", &text)
+    };
+    assert_eq!(with("encrypt=disable").value().await?, 3.0);
+    assert_eq!(
+        with("Encrypt=true;TrustServerCertificate=true")
+            .value()
+            .await?,
+        3.0
+    );
+    with("Encrypt=true").fails("certificate").await?;
+    assert_eq!(
+        with("Encrypt=true")
+            .auth("ca", &authority.pem())
+            .value()
+            .await?,
+        3.0
+    );
+    let misnamed = with("hostNameInCertificate=other.invalid").auth("ca", &authority.pem());
+    misnamed.fails("not valid for name").await?;
+
+    parts("forever").times_out().await?;
+    tokio::time::timeout(PATIENCE, cancels.wait_for(|&count| count == 1)).await??;
+    server.until(|log| log.open == 0).await;
+    Ok(())
+}

@@ -28,7 +28,7 @@ pub struct Installation {
 
 impl Installation {
     /// `name` holds the version. An artifact is `group:name:version`, with `:type:classifier` for
-    /// an archive, which is fetched without its dependencies.
+    /// an archive, which is fetched without its dependencies. A `:pom` sets the others' versions.
     pub async fn get(name: &str, artifacts: &[&str]) -> Result<Self> {
         let java = JAVA.path().await?;
         let tools = tools::cache_dir()?.join("tools");
@@ -107,21 +107,26 @@ async fn fetch(java: &Path, artifacts: &[&str], tools: &Path, folder: &Path) -> 
 fn project(artifacts: &[&str]) -> String {
     const ALONE: &str = "<exclusions><exclusion>\
         <groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>";
-    let dependency = |artifact: &&str| {
+    let (mut managed, mut wanted) = (String::new(), String::new());
+    for artifact in artifacts {
+        let (list, more) = match artifact.split(':').nth(3) {
+            None => (&mut wanted, ""),
+            Some("pom") => (&mut managed, "<scope>import</scope>"),
+            Some(_) => (&mut wanted, ALONE),
+        };
         let tags = ["groupId", "artifactId", "version", "type", "classifier"];
         let parts = tags.iter().zip(artifact.split(':'));
-        let parts: Vec<_> = parts
+        let parts: String = parts
             .map(|(tag, text)| format!("<{tag}>{text}</{tag}>"))
             .collect();
-        let alone = if parts.len() > 3 { ALONE } else { "" };
-        format!("<dependency>{}{alone}</dependency>", parts.concat())
-    };
+        list.push_str(&format!("<dependency>{parts}{more}</dependency>"));
+    }
     format!(
         "<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>dev.shoal</groupId><artifactId>server</artifactId><version>0</version>
-  <dependencies>{}</dependencies>
-</project>",
-        artifacts.iter().map(dependency).collect::<String>()
+  <dependencyManagement><dependencies>{managed}</dependencies></dependencyManagement>
+  <dependencies>{wanted}</dependencies>
+</project>"
     )
 }

@@ -6,3 +6,4 @@ mod changes;
 mod environment;
 mod fixture;
 mod line;
+mod vault;

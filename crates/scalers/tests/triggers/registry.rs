@@ -58,3 +58,27 @@ fn only_variables_that_a_parameter_reads_are_asked_for() {
         .with("queryFromEnv", "QUERY");
     assert_eq!(spec.env_names(), ["KEY"]);
 }
+
+#[test]
+fn the_types_that_the_reference_calls_missing_are_refused() {
+    let reference = shoal_scalers::reference();
+    let (_, list) = reference.split_once("can stand in for: ").unwrap();
+    let missing: Vec<_> = list
+        .lines()
+        .next()
+        .unwrap()
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .collect();
+    for kind in &missing {
+        assert!(
+            shoal_scalers::check(kind, &Default::default(), None, false, false)[0]
+                .contains("not supported")
+        );
+    }
+    assert_eq!(
+        missing.len() + reference.matches("\nTested against ").count(),
+        76
+    );
+}

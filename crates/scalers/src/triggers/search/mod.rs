@@ -24,8 +24,8 @@ pub(super) const ELASTICSEARCH: Kind = Kind::of::<Elasticsearch>(About {
     summary: "A number in the result of a query or a stored search template. A partial result is an \
               error. A missing index is one too, except with `ignoreNullValues`. The metric is named \
               `elasticsearch-TEMPLATE`, or `elasticsearch-query`.",
-    tested_against: "a real OpenSearch 3.5, which has the same search API, and local servers for \
-                     logins and TLS; no real Elasticsearch",
+    tested_against: "a real Elasticsearch 8.15, with TLS through a relay, and OpenSearch for templates; \
+                     API keys only against a local server, and no Elastic Cloud",
 });
 
 pub(super) const OPENSEARCH: Kind = Kind::of::<OpenSearch>(About {

@@ -9,9 +9,13 @@ use crate::spec::Spec;
 
 const ARTIFACTS: &[&str] = &[
     "org.apache.activemq:activemq-broker:6.3.3",
-    "org.apache.activemq:activemq-console:6.3.3:jar",
     "org.jolokia:jolokia-agent-jvm:2.6.0:jar:javaagent",
 ];
+
+/// The library has no program of its own.
+const MAIN: &str = r#"class Main { public static void main(String[] args) throws Exception {
+    org.apache.activemq.broker.BrokerFactory.createBroker(args[0], true).waitUntilStopped();
+} }"#;
 
 /// Calls an MBean's operation.
 pub async fn execute(url: &str, bean: &str, operation: &str, arguments: Value) -> Result<()> {
@@ -35,9 +39,10 @@ async fn activemq_gives_a_queues_size() -> Result<()> {
     let [port] = site.ports()?;
     let args = format!(
         "-javaagent:{}=host=127.0.0.1,port={port},agentContext=/api/jolokia,user=shoal,password={PASSWORD},discoveryEnabled=false \
-         org.apache.activemq.console.command.ShellCommand start broker:()/shop?persistent=false",
+         Main.java broker:()/shop?persistent=false",
         java.file("jolokia-agent-jvm-2.6.0-javaagent.jar").display()
     );
+    site.sandbox.write("Main.java", MAIN)?;
     site.start("server", java.jvm(), &args)?;
     let (url, broker) = (
         format!("http://127.0.0.1:{port}/api/jolokia/"),

@@ -76,8 +76,8 @@ async fn loki_gives_one_series_value_or_says_why_not() -> Result<()> {
         ErrorKind::Empty
     );
     query("several").fails("series").await?;
-    query("lines").fails("streams").await?;
-    query("no lines").fails("streams").await?;
+    query("lines").fails("log lines").await?;
+    query("no lines").fails("log lines").await?;
     query("{").fails("parse error at line 1").await?;
     rate(&server.url)
         .auth("bearerToken", WRONG)

@@ -100,13 +100,18 @@ async fn mongodb_counts_documents_ends_a_slow_count_and_heals() -> Result<()> {
     .auth("key", &robot.key);
     assert_eq!(by_certificate.value().await?, 3.0);
 
-    let sleep = r#"{"$expr": {"$function": {"lang": "js", "args": [], "body": "function() { sleep(600000) }"}}}"#;
-    let slow = filter(sleep).scaler_on(&impatient());
+    shop.collection("many")
+        .insert_many((0..9000).map(at))
+        .await?;
+    let sleep = r#"{"$expr": {"$function": {"lang": "js", "args": [], "body": "function() { sleep(100) }"}}}"#;
+    let slow = filter(sleep)
+        .with("collection", "many")
+        .scaler_on(&impatient());
     assert_eq!(value(&*slow).await.unwrap_err().kind(), ErrorKind::Timeout);
     site.until("the count to end", async || {
         let running = root
             .database("admin")
-            .run_command(doc! {"currentOp": 1, "ns": "shop.jobs"})
+            .run_command(doc! {"currentOp": 1, "ns": "shop.many"})
             .await?;
         ensure!(running.get_array("inprog")?.is_empty(), "{running}");
         Ok(())

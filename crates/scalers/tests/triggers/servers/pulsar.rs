@@ -13,7 +13,10 @@ use crate::{
     spec::Spec,
 };
 
-const ARTIFACT: &str = "org.apache.pulsar:pulsar-broker:4.2.4";
+const ARTIFACTS: &[&str] = &[
+    "org.apache.pulsar:pulsar-broker:4.2.4",
+    "org.apache.pulsar:pulsar:4.2.4:pom",
+];
 const KEY: [u8; 32] = [7; 32];
 
 fn token() -> String {
@@ -40,7 +43,7 @@ fn packers(url: &str, topic: &str) -> Spec {
 async fn pulsar_gives_a_subscriptions_backlog() -> Result<()> {
     let (site, java) = (
         Site::new()?,
-        Installation::get("pulsar-4.2.4", &[ARTIFACT]).await?,
+        Installation::get("pulsar-4.2.4", ARTIFACTS).await?,
     );
     let ([web, binary], token) = (site.ports()?, token());
     site.sandbox.write("key", KEY)?;

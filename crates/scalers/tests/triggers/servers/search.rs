@@ -1,4 +1,4 @@
-//! A real OpenSearch and a real Elasticsearch, neither of which comes with its security plugin.
+//! A real OpenSearch, which has no logins, and a real Elasticsearch, which has no templates or API keys.
 
 use std::process::Command;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use shoal_testbed::{Site, java::Installation, tools::Tool};
 
-use super::{PASSWORD, checks::behind_tls, http, send};
+use super::{PASSWORD, WRONG, checks::behind_tls, http, send};
 use crate::{authority::Authority, server::Server, spec::Spec};
 
 const OPENSEARCH: Tool = Tool::pinned("opensearch", &["opensearch=3.5.0"]);
@@ -43,7 +43,13 @@ async fn start(site: &Site, command: Command) -> Result<u16> {
         let url = format!("http://127.0.0.1:{port}/jobs/_doc/{id}?refresh");
         let job = json!({"state": state, "size": id});
         site.until("the index", async || {
-            send(http().put(&url).json(&job)).await
+            send(
+                http()
+                    .put(&url)
+                    .basic_auth("shoal", Some(PASSWORD))
+                    .json(&job),
+            )
+            .await
         })
         .await?;
     }
@@ -140,13 +146,22 @@ async fn elasticsearch_gives_a_number_from_a_query() -> Result<()> {
     site.run(unpack, "").await?;
     site.run(Command::new("chmod"), "-R u+x elasticsearch-8.15.0/bin")
         .await?;
-    let mut command = Site::unprivileged(site.path("elasticsearch-8.15.0/bin/elasticsearch"));
-    command.env("ES_JAVA_HOME", java.home());
-    command
-        .env("ES_PATH_CONF", site.path("config"))
-        .env("ES_TMPDIR", site.path(""));
-    site.sandbox.write("config/elasticsearch.yml", "")?;
-    let port = start(&site, command).await?;
+    let script = |name| {
+        let mut command =
+            Site::unprivileged(site.path(&format!("elasticsearch-8.15.0/bin/{name}")));
+        command.env("ES_JAVA_HOME", java.home());
+        command
+            .env("ES_PATH_CONF", site.path("config"))
+            .env("ES_TMPDIR", site.path(""));
+        command
+    };
+    site.sandbox
+        .write("config/elasticsearch.yml", "xpack.security.enabled: true")?;
+    site.sandbox.write("config/users", "")?;
+    site.sandbox.write("config/users_roles", "")?;
+    let user = format!("useradd shoal -p {PASSWORD} -r superuser");
+    site.run(script("elasticsearch-users"), &user).await?;
+    let port = start(&site, script("elasticsearch")).await?;
     assert_eq!(
         both_kinds_work_alike("elasticsearch", &site, port)
             .await?
@@ -154,6 +169,9 @@ async fn elasticsearch_gives_a_number_from_a_query() -> Result<()> {
             .await?,
         0.0
     );
+
+    let spec = search("elasticsearch", &format!("http://127.0.0.1:{port}")).auth("password", WRONG);
+    spec.fails("401").await?;
 
     let (relay, authority) = behind_tls(port, "http/1.1").await;
     search("elasticsearch", &format!("https://{}", relay.address()))
@@ -166,13 +184,16 @@ async fn a_search_logs_in_and_a_partial_result_is_an_error() -> Result<()> {
     let partial =
         r#"{"timed_out": false, "_shards": {"failed": 1}, "hits": {"total": {"value": 0}}}"#;
     let server = Server::fixed(partial).await;
-    let spec = search("elasticsearch", &server.url);
+    let spec = search("opensearch", &server.url);
     spec.fails("partial").await?;
     assert_eq!(
         server.last().headers()["authorization"],
         "Basic c2hvYWw6aGVycmluZy1hbmQtc3ByYXQ="
     );
-    spec.auth("apiKey", "a2V5").fails("partial").await?;
+    search("elasticsearch", &server.url)
+        .auth("apiKey", "a2V5")
+        .fails("partial")
+        .await?;
     assert_eq!(server.last().headers()["authorization"], "ApiKey a2V5");
 
     let authority = Authority::new("search");

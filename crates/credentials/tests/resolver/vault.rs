@@ -1,0 +1,332 @@
+//! A real Vault, over TLS.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use shoal_testbed::{Site, tools::Tool, workload::Namespace};
+
+use crate::fixture::{
+    Object, Shard, apply, authentication, manifest, namespace, password, plane, skip,
+};
+
+const VAULT: Tool = Tool::pinned("vault", &["vault=2.0.1"]);
+const ROOT: &str = "root-hunter2";
+
+/// Has the password `one` in KV 1 at `old/db`, and `two` in KV 2 at `secret/db`. The policy `reader`
+/// may read both.
+struct Vault {
+    site: Site,
+    address: String,
+}
+
+impl Vault {
+    async fn start() -> Result<Self> {
+        let site = Site::new()?;
+        let [port] = site.ports()?;
+        let args = format!(
+            "server -dev-tls -dev-tls-cert-dir . -dev-no-store-token -dev-root-token-id {ROOT} \
+             -dev-listen-address 127.0.0.1:{port}"
+        );
+        site.start("server", VAULT.command().await?, &args)?;
+        let rules = r#"path "old/*" { capabilities = ["read"] }
+            path "secret/*" { capabilities = ["read"] }"#;
+        site.sandbox.write("reader.hcl", rules)?;
+        let vault = Self {
+            site,
+            address: format!("https://127.0.0.1:{port}"),
+        };
+        let put = async || vault.run("kv put secret/db password=two").await;
+        vault.site.until("Vault", put).await?;
+        vault.run("secrets enable -path old kv").await?;
+        vault.run("kv put old/db password=one").await?;
+        vault.run("policy write reader reader.hcl").await?;
+        Ok(vault)
+    }
+
+    async fn run(&self, args: &str) -> Result<String> {
+        let mut command = VAULT.command().await?;
+        command.envs([
+            ("VAULT_ADDR", &*self.address),
+            ("VAULT_TOKEN", ROOT),
+            ("VAULT_CACERT", "vault-ca.pem"),
+        ]);
+        self.site.run(command, args).await
+    }
+
+    async fn shard(&self, flags: &[&str]) -> Result<Shard> {
+        let trust = format!("--vault-ca-file={}", self.site.path("vault-ca.pem"));
+        Shard::start(&[flags, &[&trust]].concat()).await
+    }
+
+    /// An object with a TriggerAuthentication that reads KV 2 with a token, except as `fields` say.
+    async fn object(
+        &self,
+        shard: &Shard,
+        ns: &Namespace,
+        name: &str,
+        mut fields: Value,
+    ) -> Result<Object> {
+        let usual = [
+            ("address", json!(self.address)),
+            ("authentication", json!("token")),
+            ("secrets", entry("secret/data/db", "password", "")),
+        ];
+        for (field, value) in usual {
+            if fields[field].is_null() {
+                fields[field] = value;
+            }
+        }
+        ns.apply(authentication(name, json!({"hashiCorpVault": fields})))
+            .await?;
+        Ok(shard.object(ns).auth(name))
+    }
+}
+
+fn entry(path: &str, key: &str, kind: &str) -> Value {
+    json!([{"parameter": "password", "path": path, "key": key, "type": kind}])
+}
+
+async fn refused(mut object: Object, words: &str) {
+    let error = object.error().await;
+    assert!(
+        error.contains(words) && !error.contains("hunter2"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_token_reads_both_kinds_of_store_and_issues_certificates() -> Result<()> {
+    let (vault, ns) = (Vault::start().await?, namespace("vault-token").await?);
+    let shard = vault.shard(&[]).await?;
+    let reading = async |name, secrets| {
+        let fields = json!({"credential": {"token": ROOT}, "secrets": secrets});
+        vault.object(&shard, &ns, name, fields).await
+    };
+    for (name, path, kind, expected) in [
+        ("a", "old/db", "", "one"),
+        ("b", "old/db", "secret", "one"),
+        ("c", "secret/data/db", "", "two"),
+        ("d", "/secret/data/db", "secretV2", "two"),
+    ] {
+        let mut object = reading(name, entry(path, "password", kind)).await?;
+        assert_eq!(object.values().await?, password(expected));
+    }
+    for (name, path, key, gap) in [
+        (
+            "e",
+            "old/missing",
+            "password",
+            r#"Vault has no secret "old/missing""#,
+        ),
+        (
+            "f",
+            "old/db",
+            "pasword",
+            r#"Vault's secret "old/db" has no key "pasword""#,
+        ),
+    ] {
+        let resolved = reading(name, entry(path, key, "")).await?.resolve().await?;
+        assert!(resolved.credentials.auth.is_empty());
+        assert_eq!(resolved.gaps, [gap]);
+    }
+    refused(
+        reading("g", entry("old/../sys/mounts", "k", "")).await?,
+        "`..`",
+    )
+    .await;
+    let wrong = json!({"credential": {"token": "hunter2"}});
+    refused(
+        vault.object(&shard, &ns, "h", wrong).await?,
+        "permission denied",
+    )
+    .await;
+    refused(
+        Shard::start(&[]).await?.object(&ns).auth("a"),
+        "certificate",
+    )
+    .await;
+
+    vault.run("secrets enable pki").await?;
+    vault
+        .run("write pki/root/generate/internal common_name=shop key_type=ec ttl=24h")
+        .await?;
+    vault
+        .run("write pki/roles/client allow_any_name=true key_type=ec")
+        .await?;
+    let part = |(parameter, key)| {
+        let data = json!({"commonName": "robot", "ttl": "1h"});
+        json!({"parameter": parameter, "key": key, "path": "pki/issue/client", "type": "pki", "pkiData": data})
+    };
+    let parts = [
+        ("cert", "certificate"),
+        ("key", "private_key"),
+        ("ca", "ca_chain"),
+    ]
+    .map(part);
+    let mut certified = reading("pki", json!(parts)).await?;
+    let first = certified.values().await?;
+    for (parameter, label) in [
+        ("cert", "CERTIFICATE"),
+        ("key", "EC PRIVATE KEY"),
+        ("ca", "CERTIFICATE"),
+    ] {
+        assert!(
+            first[parameter]
+                .as_str()
+                .unwrap()
+                .starts_with(&format!("-----BEGIN {label}"))
+        );
+    }
+    // The authority's and one more, so the key is that certificate's.
+    let issued: Vec<String> =
+        serde_json::from_str(&vault.run("list -format json pki/certs").await?)?;
+    assert_eq!(issued.len(), 2);
+
+    let mut follower = shard.object(&ns).auth("c");
+    follower.values().await?;
+    vault.run("kv put secret/db password=three").await?;
+    skip(Duration::from_mins(2)).await;
+    assert_eq!(follower.told().await?.values().await?, password("three"));
+    assert_eq!(certified.changes(), 0);
+    drop(follower);
+    skip(Duration::from_mins(40)).await;
+    assert_ne!(
+        certified.told().await?.values().await?["cert"],
+        first["cert"]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_token_is_renewed_and_an_outage_keeps_the_values() -> Result<()> {
+    let (vault, ns) = (Vault::start().await?, namespace("vault-renewal").await?);
+    let shard = vault.shard(&[]).await?;
+    let token = vault
+        .run("token create -policy reader -period 1h -field token")
+        .await?;
+    let mut object = vault
+        .object(&shard, &ns, "a", json!({"credential": {"token": token}}))
+        .await?;
+    assert_eq!(object.values().await?, password("two"));
+    let renewed = async || {
+        ensure!(
+            vault
+                .run(&format!("token lookup {token}"))
+                .await?
+                .contains("last_renewal")
+        );
+        Ok(())
+    };
+    assert!(renewed().await.is_err());
+    skip(Duration::from_mins(31)).await;
+    vault.site.until("a renewal", renewed).await?;
+
+    vault.run("operator seal").await?;
+    skip(Duration::from_mins(2)).await;
+    let error = object.resolve().await.expect_err("a sealed Vault answered");
+    assert!(
+        error.is_transient() && error.to_string().contains("sealed"),
+        "{error}"
+    );
+    assert_eq!(object.changes(), 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn kubernetes_logins_work_and_the_shards_own_token_goes_only_where_allowed() -> Result<()> {
+    let (vault, ns, plane) = (
+        Vault::start().await?,
+        namespace("vault-login").await?,
+        plane().await?,
+    );
+    let account = |name| manifest("v1", "ServiceAccount", name, "secrets", json!([]));
+    apply(&ns, [account("reader"), account("operator")]).await?;
+    let kubectl = async |args: &str| {
+        let mut command = shoal_testbed::tools::KUBECTL.command().await?;
+        command.env("KUBECONFIG", plane.kubeconfig());
+        vault.site.run(command, args).await
+    };
+    kubectl("create clusterrolebinding vault --clusterrole system:auth-delegator --group system:serviceaccounts:vault-login").await?;
+    let own = vault.site.sandbox.write(
+        "own",
+        kubectl("create token operator -n vault-login").await?,
+    )?;
+    vault
+        .site
+        .sandbox
+        .write("cluster.pem", plane.authorities().cluster.certificate())?;
+    vault.run("auth enable kubernetes").await?;
+    let cluster = format!(
+        "kubernetes_host=https://{} kubernetes_ca_cert=@cluster.pem",
+        plane.address()
+    );
+    vault
+        .run(&format!(
+            "write auth/kubernetes/config {cluster} disable_local_ca_jwt=true"
+        ))
+        .await?;
+    let role = "bound_service_account_names=* bound_service_account_namespaces=vault-login policies=reader";
+    vault
+        .run(&format!("write auth/kubernetes/role/app {role}"))
+        .await?;
+
+    let own_token = format!("--vault-token={ROOT}");
+    let strict = vault
+        .shard(&[&own_token, "--vault-addresses=https://127.0.0.1:1"])
+        .await?;
+    let allowed = format!("--vault-addresses={}/", vault.address);
+    let open = vault
+        .shard(&[
+            &own_token,
+            &allowed,
+            "--bound-service-accounts=vault-login/reader",
+        ])
+        .await?;
+    let login = |role, credential| json!({"authentication": "kubernetes", "mount": "kubernetes", "role": role, "credential": credential});
+    let reader = || json!({"serviceAccountName": "reader"});
+    for (name, fields, flag) in [
+        ("variable", json!({}), "--vault-addresses lacks"),
+        (
+            "own",
+            login("app", json!({"serviceAccount": own})),
+            "--vault-addresses lacks",
+        ),
+        (
+            "named",
+            login("app", reader()),
+            "--bound-service-accounts lacks",
+        ),
+    ] {
+        refused(vault.object(&strict, &ns, name, fields).await?, flag).await;
+        assert_eq!(
+            open.object(&ns).auth(name).values().await?,
+            password("two"),
+            "{name}"
+        );
+    }
+    refused(
+        vault
+            .object(&open, &ns, "role", login("none", reader()))
+            .await?,
+        "invalid role",
+    )
+    .await;
+    let other_file = login(
+        "app",
+        json!({"serviceAccount": vault.site.path("server.key")}),
+    );
+    refused(
+        vault.object(&open, &ns, "file", other_file).await?,
+        "holds no token",
+    )
+    .await;
+
+    let mut object = open.object(&ns).auth("named");
+    object.values().await?;
+    vault.run("token revoke -mode path auth/kubernetes").await?;
+    vault.run("kv put secret/db password=three").await?;
+    skip(Duration::from_mins(2)).await;
+    assert_eq!(object.told().await?.values().await?, password("three"));
+    Ok(())
+}

@@ -152,6 +152,15 @@ rbac:
 # The Vaults that may be sent the operator's own token, such as https://vault.example:8200.
 vaultAddresses: []
 
+# Which namespaces may use the operator's cloud identities, and the hosts that those may be shown to.
+cloudIdentity:
+  grants: ["*=*"]
+  hosts: [clouds]
+
+# Gives the coordinators, which send the events about authentications, the Secrets and the cloud
+# identity that an Event Grid sink logs in with.
+eventGrid: false
+
 permissions:
   operator:
     restrict:

@@ -59,13 +59,15 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let identity = args.identity.load()?;
     let tls = identity.server(Clients::Peers)?;
     let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
-    let settings = args.triggers.settings(&cluster)?;
+    let mut settings = args.triggers.settings(&cluster)?;
+    settings.cloud = args.credentials.cloud();
     let cloud_events = CloudEvents::new(&args.cloud_events, cluster.clone(), settings.clone());
     let server = Server::bind(args.grpc_bind_address).await?.with_tls(tls);
     let address = args.advertised_address(server.address()?)?;
     let (events, send_events) = Recorder::new(cluster.clone(), &args.name);
     let events = events.with_listener(cloud_events.clone());
     let shard = Arc::new(Shard::new(args, settings, cluster, events, cloud_events)?);
+    (shard.cloud_events).authenticate_with(shard.scalers.resolver.clone());
     let membership = Membership::new(&shard, &args.name, address, args.lease_duration);
     metrics::register(&shard);
     let observes = shard.cluster.observes_only();

@@ -25,6 +25,7 @@ use futures::future::join;
 use shoal_api::{ScaledJob, ScaledObject};
 use shoal_cloudevents::{CloudEventArgs, CloudEvents};
 use shoal_cluster::{ClusterArgs, Need, Permissions, events::Recorder};
+use shoal_credentials::{CredentialArgs, Resolver};
 use shoal_service::{Process, ProcessArgs, RootArgs, tls::IdentityArgs};
 use tokio::time::timeout;
 
@@ -78,6 +79,9 @@ struct Args {
     cloud_events: CloudEventArgs,
 
     #[command(flatten)]
+    credentials: CredentialArgs,
+
+    #[command(flatten)]
     roots: RootArgs,
 
     #[command(flatten)]
@@ -124,9 +128,13 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let (recorder, send_events) = Recorder::new(cluster.clone(), &args.name);
     let http = shoal_scalers::Settings {
         extra_roots: args.roots.load()?,
+        cloud: args.credentials.cloud(),
         ..Default::default()
     };
+    let resolver =
+        Arc::new(Resolver::new(cluster.clone(), &args.credentials).reaching(http.clone()));
     let cloud_events = CloudEvents::new(&args.cloud_events, cluster.clone(), http);
+    cloud_events.authenticate_with(resolver.clone());
     let recorder = recorder.with_listener(cloud_events.clone());
     let authentications = Authentications::new(cluster.clone(), index.clone(), recorder.clone());
     let authentications = Arc::new(authentications);
@@ -187,6 +195,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             () = index.follow_scaled(&cluster, |claim| authentications.touch(claim)) => {}
             () = authentications.follow() => {}
             () = cloud_events.run() => {}
+            () = resolver.run() => {}
             () = survey.run(&cluster) => {}
             () = page::serve(&args.page, survey.clone()) => {}
             () = send_events => {}

@@ -52,6 +52,12 @@ variables:
   KEDA_HTTP_DEFAULT_TIMEOUT: {{ int $v.http.timeout | quote }}
   KEDA_HTTP_DISABLE_KEEP_ALIVE: {{ not $v.http.keepAlive.enabled | quote }}
   KEDA_HTTP_MIN_TLS_VERSION: {{ $v.http.minTlsVersion }}
+{{- include "shoal.credentials" . }}
+{{- end }}
+
+{{/* The last variables, and the cloud identities, of a component that reads credentials. */}}
+{{- define "shoal.credentials" }}
+{{- $v := .Values }}
   KEDA_CLUSTER_OBJECT_NAMESPACE: {{ include "shoal.clusterObjectNamespace" . | quote }}
   KEDA_RESTRICT_SECRET_ACCESS: {{ quote $v.permissions.operator.restrict.secret }}
   {{- $accounts := list }}
@@ -61,6 +67,10 @@ variables:
   SHOAL_BOUND_SERVICE_ACCOUNTS: {{ join "," $accounts | quote }}
   {{- with $v.vaultAddresses }}
   SHOAL_VAULT_ADDRESSES: {{ join "," . | quote }}
+  {{- end }}
+  {{- with $v.cloudIdentity }}
+  SHOAL_IDENTITY_GRANTS: {{ join "," .grants | default "-" | quote }}
+  SHOAL_IDENTITY_HOSTS: {{ join "," .hosts | default "-" | quote }}
   {{- end }}
 {{- with $v.podIdentity.azureWorkload }}
 {{- if .enabled }}
@@ -117,6 +127,9 @@ variables:
   SHOAL_CERT_VALIDITY: {{ quote $v.certificates.validity }}
   SHOAL_CERT_OVERLAP: {{ quote $v.certificates.overlap }}
   {{- end }}
+{{- if $v.eventGrid }}
+{{- include "shoal.credentials" . }}
+{{- end }}
 {{- end }}
 
 {{/* The variables that every component gets. Takes the root and a component. */}}

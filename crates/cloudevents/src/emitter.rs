@@ -12,6 +12,7 @@ use shoal_cluster::{
     events::{Listener, Notice},
     watch,
 };
+use shoal_credentials::Resolver;
 use shoal_scalers::Settings;
 use shoal_service::Agenda;
 use tokio::{sync::Notify, time::Instant};
@@ -59,6 +60,11 @@ impl CloudEvents {
         });
         metrics::register(&events);
         events
+    }
+
+    /// Lets sources log in to Event Grid. Call it before [`run`](Self::run), and run the resolver too.
+    pub fn authenticate_with(&self, resolver: Arc<Resolver>) {
+        self.sinks.resolver.get_or_init(|| resolver);
     }
 
     pub async fn run(&self) {

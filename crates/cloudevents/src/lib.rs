@@ -7,6 +7,7 @@
 mod delivery;
 mod emitter;
 mod event;
+mod event_grid;
 mod metrics;
 mod sink;
 mod source;

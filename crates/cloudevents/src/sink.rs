@@ -1,14 +1,14 @@
-//! An HTTP destination, which takes CloudEvents 1.0 in binary mode.
+//! A destination for CloudEvents 1.0: HTTP in binary mode, or Event Grid.
 
 use std::{
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use http::Method;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::json;
 use shoal_api::{CloudEventSourceSpec, CloudEventType, EventSubscription};
+use shoal_credentials::Resolver;
 use shoal_scalers::{
     Backends, ConfigError, ErrorKind, Settings,
     http::{Address, Client, Endpoint, Request},
@@ -16,7 +16,7 @@ use shoal_scalers::{
 };
 use tokio::time::timeout;
 
-use crate::event::Event;
+use crate::{event::Event, event_grid::Topic};
 
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 256 << 10;
@@ -31,11 +31,17 @@ pub struct Sinks {
     own_namespace: String,
     settings: Settings,
     /// Made for the first sink. Most clusters have none, and it holds the system's roots.
-    backends: OnceLock<Result<Backends, ConfigError>>,
+    backends: OnceLock<Result<Arc<Backends>, ConfigError>>,
+    pub resolver: OnceLock<Arc<Resolver>>,
+}
+
+enum Way {
+    Http(Arc<Client>),
+    EventGrid(Topic),
 }
 
 pub struct Sink {
-    client: Arc<Client>,
+    way: Way,
     address: Address,
     cluster_name: String,
     source: String,
@@ -43,7 +49,7 @@ pub struct Sink {
 }
 
 pub struct Failure {
-    /// Names the server, but holds nothing of the URL's path, query or login, nor of the reply.
+    /// Names the server, but holds nothing of the URL's path, query or login, nor of an HTTP sink's reply.
     pub cause: String,
     /// The sink will not take this event, however often it is sent.
     pub is_final: bool,
@@ -61,18 +67,23 @@ impl Sinks {
                 ..settings
             },
             backends: OnceLock::new(),
+            resolver: OnceLock::new(),
         }
     }
 
     /// The error names the field, for the source's condition.
-    pub fn make(&self, spec: CloudEventSourceSpec) -> Result<Sink, String> {
-        let destination = spec.destination;
-        let Some(http) = destination.http else {
-            return Err(match destination.azure_event_grid_topic {
-                Some(_) => "spec.destination.azureEventGridTopic: not available in Shoal; use http",
-                None => "spec.destination: must have http",
-            }
-            .into());
+    pub fn make(&self, namespace: &str, spec: CloudEventSourceSpec) -> Result<Sink, String> {
+        let (field, uri, is_http) = match (
+            spec.destination.http,
+            spec.destination.azure_event_grid_topic,
+        ) {
+            (Some(http), _) => ("spec.destination.http.uri", http.uri, true),
+            (_, Some(topic)) => (
+                "spec.destination.azureEventGridTopic.endpoint",
+                topic.endpoint,
+                false,
+            ),
+            _ => return Err("spec.destination: must have http or azureEventGridTopic".into()),
         };
         let subscription = spec.event_subscription.unwrap_or_default();
         if !subscription.included_event_types.is_empty()
@@ -85,13 +96,29 @@ impl Sinks {
         let cluster_name = cluster_name.unwrap_or_else(|| self.cluster_name.clone());
         at_most(MAX_CLUSTER_NAME_BYTES, "spec.clusterName", &cluster_name)?;
 
-        let field = "spec.destination.http.uri";
-        at_most(MAX_URI_BYTES, field, &http.uri)?;
-        let address = Address::parse(http.uri.trim()).map_err(|why| format!("{field}: {why}"))?;
-        let backends = (self.backends).get_or_init(|| Backends::new(self.settings.clone()));
-        let client = Endpoint::new(&address).client(backends.as_ref().map_err(|e| e.to_string())?);
+        at_most(MAX_URI_BYTES, field, &uri)?;
+        let address = Address::parse(uri.trim()).map_err(|why| format!("{field}: {why}"))?;
+        let backends =
+            (self.backends).get_or_init(|| Backends::new(self.settings.clone()).map(Arc::new));
+        let backends = backends.clone().map_err(|why| why.to_string())?;
+        let way = if is_http {
+            Way::Http(
+                Endpoint::new(&address)
+                    .client(&backends)
+                    .map_err(|why| format!("{field}: {why}"))?,
+            )
+        } else {
+            let (resolver, login) = (self.resolver.get().cloned().zip(spec.authentication_ref))
+                .ok_or("spec.authenticationRef: must be set for Event Grid")?;
+            let namespace = if namespace.is_empty() {
+                &self.own_namespace
+            } else {
+                namespace
+            };
+            Way::EventGrid(Topic::new(resolver, backends, namespace, login))
+        };
         Ok(Sink {
-            client: client.map_err(|why| format!("{field}: {why}"))?,
+            way,
             address,
             source: format!("/{cluster_name}/{}/keda", self.own_namespace),
             cluster_name,
@@ -123,8 +150,12 @@ impl Sink {
 
     pub async fn send(&self, event: &Event) -> Result<(), Failure> {
         let exchange = async {
-            let reply = self.client.send(self.request(event)).await?;
-            reply.success().map(drop)
+            match &self.way {
+                Way::Http(client) => client.send(self.binary(event)).await?.success().map(drop),
+                Way::EventGrid(topic) => {
+                    Box::pin(topic.publish(&self.address, self.structured(event))).await
+                }
+            }
         };
         match timeout(REQUEST_LIMIT, exchange).await {
             Ok(outcome) => outcome.map_err(|error| Failure {
@@ -142,26 +173,39 @@ impl Sink {
         }
     }
 
-    fn request(&self, event: &Event) -> Request {
+    fn attributes(&self, event: &Event) -> [(&'static str, String); 6] {
         let (object, kind) = (&event.object, event.object_kind.to_lowercase());
         let (namespace, name) = (object.namespace(), object.name());
-        let subject = format!("/{}/{namespace}/{kind}/{name}", self.cluster_name);
-        let mut request = Request::new(Method::POST, self.address.url().clone());
-        for (header, value) in [
-            ("ce-specversion", "1.0"),
-            ("ce-id", &event.id.to_string()),
-            ("ce-type", &event.event_type.to_string()),
-            ("ce-time", &event.time.to_string()),
-            ("ce-source", &self.source),
-            ("ce-subject", &subject),
-            ("content-type", "application/json"),
-        ] {
-            let value = utf8_percent_encode(value, ESCAPED).to_string();
-            let set = request.headers.set(header, &value);
+        [
+            ("specversion", "1.0".into()),
+            ("id", event.id.to_string()),
+            ("type", event.event_type.to_string()),
+            ("time", event.time.to_string()),
+            ("source", self.source.clone()),
+            (
+                "subject",
+                format!("/{}/{namespace}/{kind}/{name}", self.cluster_name),
+            ),
+        ]
+    }
+
+    fn binary(&self, event: &Event) -> Request {
+        let mut request = Request::json(self.address.url().clone(), &data(event));
+        for (name, value) in self.attributes(event) {
+            let value = utf8_percent_encode(&value, ESCAPED).to_string();
+            let set = request.headers.set(&format!("ce-{name}"), &value);
             set.expect("an escaped value is a valid header");
         }
-        let data = json!({"reason": event.reason, "message": event.message});
-        request.body = data.to_string().into();
         request
     }
+
+    fn structured(&self, event: &Event) -> serde_json::Value {
+        let mut whole: serde_json::Value = self.attributes(event).into_iter().collect();
+        (whole["datacontenttype"], whole["data"]) = ("application/json".into(), data(event));
+        whole
+    }
+}
+
+fn data(event: &Event) -> serde_json::Value {
+    json!({"reason": event.reason, "message": event.message})
 }

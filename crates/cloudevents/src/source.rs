@@ -61,7 +61,7 @@ impl Source {
         let generation = object.metadata.generation.unwrap_or(1);
         if std::mem::replace(&mut state.generation, generation) != generation {
             let spec = parse("spec", object.spec.as_deref()).map_err(|error| error.to_string());
-            let sink = spec.and_then(|spec| sinks.make(spec));
+            let sink = spec.and_then(|spec| sinks.make(state.key.namespace(), spec));
             state.fault = sink.as_ref().err().cloned();
             state.attempt = None;
             source.sink = sink.ok().map(Arc::new);

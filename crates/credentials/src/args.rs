@@ -4,9 +4,10 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::builder::FalseyValueParser;
 use shoal_cluster::{Key, is_name};
+use shoal_scalers::cloud::CloudSettings;
 use shoal_service::flag;
 
-use crate::vault::VaultArgs;
+use crate::{cloud::CloudArgs, vault::VaultArgs};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Credentials")]
@@ -35,9 +36,16 @@ pub struct CredentialArgs {
 
     #[command(flatten)]
     pub(crate) vault: VaultArgs,
+
+    #[command(flatten)]
+    cloud: CloudArgs,
 }
 
 impl CredentialArgs {
+    pub fn cloud(&self) -> CloudSettings {
+        self.cloud.clone().into()
+    }
+
     pub(crate) fn accounts(&self) -> impl Iterator<Item = Key> {
         self.bound_service_accounts.iter().flatten().cloned()
     }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use shoal_api::{
-    self as api, AuthenticationKind, AuthenticationRef, EnvRef, HashiCorpVault, IdentityOwner,
-    PodIdentityProvider, TargetRef, TriggerAuthenticationSpec,
+    self as api, AuthenticationKind, AuthenticationRef, EnvRef, HashiCorpVault, TargetRef,
+    TriggerAuthenticationSpec,
 };
 use shoal_cluster::Key;
-use shoal_scalers::{Credentials, OAuth2, PodIdentity, Secret};
+use shoal_scalers::{Credentials, OAuth2, Secret};
 
 use crate::{
     Error, Request,
+    cloud::{Store, pod_identity, workload_role},
     content::Content,
     environment::Environment,
     lookup::{Found, Gap, Lookup},
@@ -23,6 +24,7 @@ enum Origin<'a> {
     Variable(&'a EnvRef),
     Key(Kind, &'a TargetRef),
     Vault(&'a HashiCorpVault),
+    Cloud(&'a Store),
     Token { account: &'a str },
 }
 
@@ -50,6 +52,14 @@ pub(crate) async fn resolve(
         pod_identity: spec.pod_identity.as_ref().map(pod_identity),
         ..Credentials::default()
     };
+    if let Some((given, resolved)) = spec
+        .pod_identity
+        .as_ref()
+        .zip(credentials.pod_identity.as_mut())
+        && let Some(role) = workload_role(lookup, request, given).await?
+    {
+        resolved.role_arn = Some(role);
+    }
     if let Some(path) = spec.file_path.as_deref().filter(|path| !path.is_empty()) {
         if kind != Kind::ClusterAuthentication {
             let fault = "has a `filePath`, which only a ClusterTriggerAuthentication may have";
@@ -58,11 +68,8 @@ pub(crate) async fn resolve(
         credentials.auth = file(lookup, path).await?;
         return Ok(credentials);
     }
-    // To support one, give it a `Kind` and an `Origin`, between those of Vault and tokens.
-    if let Some(store) = spec.unsupported_stores().next() {
-        return Err(Error::Unsupported { object, store });
-    }
-    for (parameter, origin) in origins(&spec) {
+    let stores = Store::all(&spec);
+    for (parameter, origin) in origins(&spec, &stores) {
         let found = match origin {
             Origin::Variable(to) => variable(lookup, request, to).await?,
             Origin::Key(kind, to) => lookup.value(&kind, home, &to.name, &to.key).await?,
@@ -70,6 +77,17 @@ pub(crate) async fn resolve(
                 // As in KEDA, the account is the trigger's, even for a ClusterTriggerAuthentication.
                 let namespace = vault::account(vault).map_or(home, |_| request.namespace);
                 from_vault(lookup, vault, namespace, &reference.name, parameter).await?
+            }
+            Origin::Cloud(store) => {
+                let (block, namespace) = store.block(lookup, request, home).await?;
+                from_store(
+                    lookup,
+                    &Kind::Cloud(block),
+                    namespace,
+                    &reference.name,
+                    parameter,
+                )
+                .await?
             }
             Origin::Token { account } => token(lookup, home, account).await?,
         };
@@ -84,7 +102,10 @@ pub(crate) async fn resolve(
 }
 
 /// The last origin of each parameter wins, and the others are never read.
-fn origins(spec: &TriggerAuthenticationSpec) -> BTreeMap<&str, Origin<'_>> {
+fn origins<'a>(
+    spec: &'a TriggerAuthenticationSpec,
+    stores: &'a [Store],
+) -> BTreeMap<&'a str, Origin<'a>> {
     let mut origins = BTreeMap::new();
     for to in &spec.env {
         origins.insert(&*to.parameter, Origin::Variable(to));
@@ -97,6 +118,14 @@ fn origins(spec: &TriggerAuthenticationSpec) -> BTreeMap<&str, Origin<'_>> {
     }
     if let Some(vault) = &spec.hashi_corp_vault {
         origins.extend((vault.secrets.iter()).map(|to| (&*to.parameter, Origin::Vault(vault))));
+    }
+    for store in stores {
+        origins.extend(
+            store
+                .entries()
+                .into_iter()
+                .map(|entry| (entry.0, Origin::Cloud(store))),
+        );
     }
     for to in &spec.bound_service_account_token {
         let account = &to.service_account_name;
@@ -137,12 +166,27 @@ async fn from_vault(
     if let Some(account) = vault::account(vault) {
         lookup.allow_account(&Key::new(namespace, account))?;
     }
-    let found = lookup
-        .content(&Kind::Vault(Block::new(vault)), namespace, name)
-        .await?;
+    from_store(
+        lookup,
+        &Kind::Vault(Block::new(vault)),
+        namespace,
+        name,
+        parameter,
+    )
+    .await
+}
+
+async fn from_store(
+    lookup: &mut Lookup<'_>,
+    kind: &Kind,
+    namespace: &str,
+    name: &str,
+    parameter: &str,
+) -> Result<Found<Secret>, Error> {
+    let found = lookup.content(kind, namespace, name).await?;
     Ok(found.and_then(|content| match content {
         Content::Vault(values) => values[parameter].clone().map_err(Gap::Missing),
-        _ => unreachable!("a Vault source holds a value or a gap for each of its parameters"),
+        _ => unreachable!("a secret store holds a value or a gap for each of its parameters"),
     }))
 }
 
@@ -173,27 +217,4 @@ async fn oauth2(
         scopes: client.scopes.clone(),
         token_url_params: client.token_url_params.clone(),
     })
-}
-
-fn pod_identity(identity: &api::PodIdentity) -> PodIdentity {
-    let provider = match identity.provider {
-        PodIdentityProvider::AzureWorkload => "azure-workload",
-        PodIdentityProvider::Gcp => "gcp",
-        PodIdentityProvider::Aws => "aws",
-        PodIdentityProvider::AwsEks => "aws-eks",
-        PodIdentityProvider::None => "none",
-    };
-    let owner = identity.identity_owner.map(|owner| match owner {
-        IdentityOwner::Keda => "keda",
-        IdentityOwner::Workload => "workload",
-    });
-    PodIdentity {
-        provider: provider.into(),
-        identity_id: identity.identity_id.clone(),
-        identity_tenant_id: identity.identity_tenant_id.clone(),
-        identity_authority_host: identity.identity_authority_host.clone(),
-        role_arn: identity.role_arn.clone(),
-        external_id: identity.external_id.clone(),
-        identity_owner: owner.map(String::from),
-    }
 }

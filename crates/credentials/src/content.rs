@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::{
     ByteString,
-    api::core::v1::{Container, EnvFromSource, EnvVar},
+    api::core::v1::{Container, EnvFromSource, EnvVar, ServiceAccount},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
@@ -26,7 +26,9 @@ pub(crate) enum Content {
     Absent,
     Values(Arc<Values>),
     Authentication(Arc<TriggerAuthenticationSpec>),
-    Containers(Arc<[Container]>),
+    /// With the pod's service account.
+    Containers(Arc<[Container]>, Option<String>),
+    Role(Option<String>),
     Token(Secret),
     Vault(Arc<vault::Values>),
 }
@@ -47,8 +49,10 @@ struct WithTemplate {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct WithContainers {
     containers: Option<Vec<WithEnv>>,
+    service_account_name: Option<String>,
 }
 
 /// A custom workload's schema may be looser than a Pod's, so the other fields are left unread.
@@ -76,17 +80,31 @@ impl Content {
             }
             Kind::Workload(_) => {
                 let spec = parse::<WithSpec<WithTemplate>>(source, json)?.spec;
-                let containers = spec.and_then(|spec| spec.template?.spec?.containers);
+                let pod = spec.and_then(|spec| spec.template?.spec);
+                let (containers, account) = pod.map_or((None, None), |pod| {
+                    (pod.containers, pod.service_account_name)
+                });
                 let containers = containers.into_iter().flatten().map(|one| Container {
                     name: one.name,
                     env: one.env,
                     env_from: one.env_from,
                     ..Container::default()
                 });
-                Self::Containers(containers.collect())
+                Self::Containers(containers.collect(), account)
             }
             Kind::Token => Self::Token(parse::<Minted>(source, json)?.status.token.into()),
-            Kind::Vault(_) => unreachable!("Vault's answers are read by its session"),
+            Kind::Account => {
+                let mut annotations = parse::<ServiceAccount>(source, json)?
+                    .metadata
+                    .annotations
+                    .unwrap_or_default();
+                Self::Role(
+                    annotations
+                        .remove("eks.amazonaws.com/role-arn")
+                        .filter(|arn| !arn.trim().is_empty()),
+                )
+            }
+            Kind::Vault(_) | Kind::Cloud(_) => unreachable!("a secret store reads its own answers"),
         })
     }
 
@@ -105,7 +123,8 @@ impl Content {
             Self::Absent => 0,
             Self::Values(values) => digest(values),
             Self::Authentication(spec) => digest(json!(spec)),
-            Self::Containers(containers) => digest(json!(containers)),
+            Self::Containers(containers, account) => digest((json!(containers), account)),
+            Self::Role(role) => digest(role),
             Self::Token(token) => digest(token),
             Self::Vault(values) => digest(values),
         }

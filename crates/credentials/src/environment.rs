@@ -24,6 +24,7 @@ pub(crate) struct Environment<'a> {
     /// For messages.
     owner: String,
     containers: Containers<'a>,
+    account: Option<String>,
 }
 
 enum Containers<'a> {
@@ -34,12 +35,18 @@ enum Containers<'a> {
 impl<'a> Environment<'a> {
     pub async fn of(lookup: &mut Lookup<'_>, request: &Request<'a>) -> Result<Self, Error> {
         let namespace = request.namespace;
-        let (owner, containers) = match request.pod {
-            Pod::Template(pod) => ("the Job".into(), Containers::Given(&pod.containers)),
+        let (owner, containers, account) = match request.pod {
+            Pod::Template(pod) => (
+                "the Job".into(),
+                Containers::Given(&pod.containers),
+                pod.service_account_name.clone(),
+            ),
             Pod::Workload { resource, name } => {
                 let kind = Kind::workload(resource);
                 match lookup.content(&kind, namespace, name).await? {
-                    Ok(Content::Containers(read)) => (kind.named(name), Containers::Read(read)),
+                    Ok(Content::Containers(read, account)) => {
+                        (kind.named(name), Containers::Read(read), account)
+                    }
                     _ => return Err(Error::unusable(kind.named(name), "does not exist")),
                 }
             }
@@ -48,7 +55,12 @@ impl<'a> Environment<'a> {
             namespace,
             owner,
             containers,
+            account,
         })
+    }
+
+    pub fn account(&self) -> &str {
+        (self.account.as_deref().filter(|name| !name.is_empty())).unwrap_or("default")
     }
 
     /// The container of this name, or else the first. `None` if there are no containers at all.

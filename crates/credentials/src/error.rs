@@ -16,8 +16,6 @@ pub enum Error {
     Vault { object: String, cause: ReadError },
     #[error("{object} {fault}")]
     Unusable { object: String, fault: String },
-    #[error("{object} uses `{store}`, which is not supported")]
-    Unsupported { object: String, store: &'static str },
     #[error("the trigger's credentials exceed the limit of {limit} {of}")]
     TooLarge { limit: usize, of: &'static str },
 }

@@ -9,24 +9,33 @@ use kube::{
 };
 use serde_json::json;
 use shoal_cluster::{Cluster, Key, OrMissing, Priority};
-use shoal_scalers::Secret;
+use shoal_scalers::{
+    Secret,
+    cloud::{SecretStore, Tenant},
+};
 
 use crate::{
     Error,
     content::{Content, Minted, parse},
     file,
     source::{Kind, Source, Version},
-    vault::{Block, Session, Vaults},
+    vault::{Session, Vaults},
     watches::Header,
 };
 
+/// The clouds charge for each read of a secret.
+const CLOUD_POLL: Duration = Duration::from_mins(5);
 const FILE_POLL: Duration = Duration::from_secs(2);
 
 /// How long to wait before asking again for a token that was refused, or whose account is missing.
 const TOKEN_RETRY: Duration = Duration::from_secs(30);
 
 /// What one read of a source leaves for the next.
-pub(crate) type Memory = Option<Box<Session>>;
+#[derive(Default)]
+pub(crate) struct Memory {
+    session: Option<Box<Session>>,
+    store: Option<Box<SecretStore>>,
+}
 
 pub(crate) struct Fetcher {
     pub cluster: Cluster,
@@ -70,8 +79,10 @@ impl Fetched {
 impl Fetcher {
     pub async fn fetch(&self, source: &Source, memory: &mut Memory) -> Fetched {
         let failed = |error| Fetched::new(Err(error));
-        if let Kind::Vault(block) = &source.kind {
-            let read = Box::pin(self.vault(source, block, memory.get_or_insert_default())).await;
+        if let Some(read) = Box::pin(self.secret_store(source, memory))
+            .await
+            .transpose()
+        {
             return read.unwrap_or_else(|error| failed(error).again(TOKEN_RETRY));
         }
         match source.kind.resource() {
@@ -127,21 +138,42 @@ impl Fetcher {
         }
     }
 
-    async fn vault(
+    /// `None` for any other kind of source.
+    async fn secret_store(
         &self,
         source: &Source,
-        block: &Block,
-        session: &mut Session,
-    ) -> Result<Fetched, Error> {
-        let (values, again) = session.refresh(block, source, self).await?;
-        Ok(Fetched {
+        memory: &mut Memory,
+    ) -> Result<Option<Fetched>, Error> {
+        let (values, again) = match &source.kind {
+            Kind::Vault(block) => {
+                memory
+                    .session
+                    .get_or_insert_default()
+                    .refresh(block, source, self)
+                    .await?
+            }
+            Kind::Cloud(block) => {
+                let backends = &(self.vaults.backends())
+                    .map_err(|why| Error::unusable(source, format!("cannot be reached: {why}")))?;
+                let tenant = Tenant {
+                    namespace: source.key.namespace(),
+                    backends,
+                };
+                (
+                    block.read(source, tenant, &mut memory.store).await?,
+                    CLOUD_POLL,
+                )
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Fetched {
             bytes: values
                 .values()
                 .flatten()
                 .map(|value| value.expose().len())
                 .sum(),
             ..Fetched::new(Ok(Content::Vault(Arc::new(values)))).again(again)
-        })
+        }))
     }
 
     async fn file(&self, source: &Source) -> Result<Fetched, Error> {

@@ -109,7 +109,7 @@ pub(crate) struct Index {
     pub cluster_namespace: String,
     /// When each source is next to be read on its subscribers' behalf.
     pub rereads: Agenda<Source>,
-    /// The same for Vaults, kept apart so that one that hangs holds up no Secret.
+    /// The same for secret stores, kept apart so that one that hangs holds up no Secret.
     pub vault_rereads: Agenda<Source>,
     pub scope_added: Notify,
     groups: Mutex<HashMap<Scope, Group>>,
@@ -173,7 +173,7 @@ impl Index {
 
     pub fn agenda(&self, source: &Source) -> &Agenda<Source> {
         match source.kind {
-            Kind::Vault(_) => &self.vault_rereads,
+            Kind::Vault(_) | Kind::Cloud(_) => &self.vault_rereads,
             _ => &self.rereads,
         }
     }

@@ -7,6 +7,7 @@
 
 mod args;
 mod authentication;
+mod cloud;
 mod content;
 mod environment;
 mod error;

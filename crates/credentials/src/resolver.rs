@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use kube::core::ApiResource;
 use shoal_api::AuthenticationRef;
 use shoal_cluster::Cluster;
-use shoal_scalers::{Backends, Credentials};
+use shoal_scalers::{Backends, Credentials, Settings};
 
 use crate::{
     CredentialArgs, Error, Subscription, authentication,
@@ -65,7 +65,13 @@ impl Resolver {
             cluster: cluster.clone(),
             file_root: args.file_root(),
             token_lifetime: args.bound_service_account_token_expiry,
-            vaults: Vaults::new(args.vault.clone()),
+            vaults: Vaults::new(
+                args.vault.clone(),
+                Settings {
+                    cloud: args.cloud(),
+                    ..Settings::default()
+                },
+            ),
         };
         let policy = Policy {
             restrict_secrets: args.restrict_secret_access,
@@ -78,7 +84,13 @@ impl Resolver {
         }
     }
 
-    /// Reaches Vault with these roots and settings, instead of the default ones.
+    /// Reaches secret stores with these settings, once one is used.
+    pub fn reaching(mut self, settings: Settings) -> Self {
+        self.store.fetcher.vaults.settings = settings;
+        self
+    }
+
+    /// Reaches secret stores with these roots and settings, instead of the default ones.
     pub fn sharing(mut self, backends: Arc<Backends>) -> Self {
         self.store.fetcher.vaults.backends = Ok(backends).into();
         self

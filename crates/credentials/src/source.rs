@@ -2,12 +2,12 @@
 
 use std::{fmt, sync::Arc};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, ServiceAccount};
 use kube::{api::ObjectMeta, core::ApiResource};
 use shoal_api::{ClusterTriggerAuthentication, TriggerAuthentication};
 use shoal_cluster::{Key, digest};
 
-use crate::{error::quoted, vault::Block};
+use crate::{cloud, error::quoted, vault::Block};
 
 /// The key holds the namespace, so nothing read for one namespace can answer for another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,6 +29,10 @@ pub(crate) enum Kind {
     File,
     /// Named after the authentication that holds it.
     Vault(Block),
+    /// Likewise.
+    Cloud(cloud::Block),
+    /// A service account, for its role.
+    Account,
 }
 
 /// An [`ApiResource`] that can be ordered.
@@ -73,13 +77,14 @@ impl Kind {
                 kind: workload.kind.clone(),
                 plural: workload.plural.clone(),
             },
-            Self::Token | Self::File | Self::Vault(_) => return None,
+            Self::Token | Self::File | Self::Vault(_) | Self::Cloud(_) => return None,
+            Self::Account => ApiResource::erase::<ServiceAccount>(&()),
         })
     }
 
     /// A write to status leaves the generation alone. Secrets and ConfigMaps never advance theirs.
     pub fn version(&self, metadata: &ObjectMeta) -> Version {
-        let has_spec = !matches!(self, Self::Secret | Self::ConfigMap);
+        let has_spec = !matches!(self, Self::Secret | Self::ConfigMap | Self::Account);
         Version::Present(match metadata.generation {
             Some(generation) if has_spec => digest((&metadata.uid, generation)),
             _ => digest(&metadata.resource_version),
@@ -94,7 +99,8 @@ impl Kind {
             Self::Authentication => "TriggerAuthentication",
             Self::ClusterAuthentication => "ClusterTriggerAuthentication",
             Self::Workload(workload) => &workload.kind,
-            Self::Token => "ServiceAccount",
+            Self::Token | Self::Account => "ServiceAccount",
+            Self::Cloud(_) => "the secret store of",
             Self::File => "file",
             Self::Vault(_) => "the Vault of",
         };

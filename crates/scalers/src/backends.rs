@@ -6,6 +6,7 @@ use rustls::{ClientConfig, pki_types::CertificateDer};
 
 use crate::{
     ConfigError, TlsVersion,
+    cloud::CloudSettings,
     pool::Pool,
     tls::{Names, Tls, Trust},
 };
@@ -36,6 +37,7 @@ pub struct Settings {
     /// The absolute path of the folder that `credentialsFromEnvFile` may read from. Every namespace
     /// can use every key in it.
     pub gcp_credentials_dir: Option<PathBuf>,
+    pub cloud: CloudSettings,
 }
 
 impl Default for Settings {
@@ -53,6 +55,7 @@ impl Default for Settings {
             gcp_metadata_host: "metadata.google.internal".into(),
             gcp_project: None,
             gcp_credentials_dir: None,
+            cloud: CloudSettings::default(),
         }
     }
 }

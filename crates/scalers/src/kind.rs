@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Backends, ConfigError, Source, Trigger,
+    Backends, ConfigError, PodIdentity, Source, Trigger,
+    cloud::Tenant,
     params::{Declared, Parameters, Reader},
 };
 
@@ -29,9 +30,37 @@ pub struct Context<'a> {
     pub backends: &'a Backends,
     pub(crate) timeout: Duration,
     pub(crate) warnings: Vec<String>,
+    pub(crate) uses_pod_identity: bool,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    /// The trigger's pod identity, if it is from one of these providers. One that no type asks for
+    /// gets a warning.
+    pub fn pod_identity(&mut self, providers: &[&str]) -> Option<&'a PodIdentity> {
+        let identity = self.trigger.credentials.pod_identity.as_ref();
+        let identity = identity.filter(|identity| providers.contains(&&*identity.provider));
+        self.uses_pod_identity |= identity.is_some();
+        identity
+    }
+
+    pub fn tenant(&self) -> Tenant<'a> {
+        Tenant {
+            namespace: self.trigger.namespace,
+            backends: self.backends,
+        }
+    }
+
+    /// Lengthens the timeout, for a read that takes a token and several calls.
+    pub fn allow_calls(&mut self, calls: u32) {
+        self.timeout = LONGEST_TIMEOUT.min(self.backends.settings().timeout * calls);
+    }
+
+    /// For a database, whose queries may take longer than a call of an API.
+    pub fn allow_query(&mut self, timeout: Option<Duration>) {
+        self.allow_calls(5);
+        self.set_timeout(timeout);
+    }
+
     /// Applies a trigger's own `timeout`. Zero keeps the default, as in KEDA.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
         let Some(timeout) = timeout.filter(|timeout| !timeout.is_zero()) else {

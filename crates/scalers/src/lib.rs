@@ -7,8 +7,10 @@
 //!
 //! The public modules are the parts that trigger types are made of. Callers need only the root.
 
+mod aws;
+mod azure;
 mod backends;
-mod cloud;
+pub mod cloud;
 mod credentials;
 mod error;
 pub mod flights;
@@ -16,6 +18,7 @@ pub mod gauge;
 mod gcp;
 mod guard;
 pub mod http;
+mod jwt;
 pub mod kind;
 pub mod net;
 mod observe;
@@ -28,6 +31,7 @@ pub mod token;
 mod trigger;
 mod triggers;
 pub mod turns;
+mod xml;
 
 pub use backends::{Backends, Settings};
 pub use credentials::{Credentials, OAuth2, PodIdentity, Secret};

@@ -2,6 +2,7 @@
 
 use crate::{
     Settings,
+    http::MAX_PAGES,
     kind::Kind,
     net::MAX_CONNECTIONS,
     params::Declared,
@@ -63,8 +64,7 @@ fn missing() -> String {
 
 KEDA 2.20 also has these types, which the [`external`](#external) trigger can stand in for: {}.
 
-Pod identity is available only for `gcp-pubsub`. These parameters, or the values that their rows name, give
-an error or a warning:
+These parameters, or the values that their rows name, give an error or a warning:
 
 | Type | Parameters |
 |---|---|
@@ -79,13 +79,14 @@ fn limits(defaults: &Settings) -> String {
         "\
 ## Reading backends
 
-A read that fails is an error, never a zero. By default a read may take {timeout:?}; a trigger's own
-`timeout` may be up to 5 minutes.
+A read that fails is an error, never a zero. By default a read may take {timeout:?}: five times that
+for a database, a search or a hosted service other than `gcp-pubsub`, and twenty times for GitHub. A trigger's own `timeout`
+may be up to 5 minutes.
 
 Triggers with the same server, credentials, headers and TLS settings share one HTTP client, and
 identical reads that overlap share one request. A client has at most {requests} requests in flight, takes
 replies of up to {mebibytes} MiB, closes a connection that is idle for {idle:?}, and closes with its last trigger.
-It honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, except for loopback addresses. It follows up to
+It honours `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, except for loopback and link-local addresses. It follows up to
 five redirects, but with credentials or custom headers only within the same server, or from HTTP to
 HTTPS on the same host.
 
@@ -96,8 +97,14 @@ moved. After a failure to connect, the next attempt waits from half a second up 
 times out is cancelled on the server.
 
 One namespace may use {own} of those connections at once. A trigger whose last read took {slow:?} or timed out
-queues for {lane} that all such triggers share, so slow queries hold up only each other. `elasticsearch`, `opensearch` and `loki`
+queues for {lane} that all such triggers share, of which one namespace cannot take the last. `elasticsearch`, `opensearch` and `loki`
 share out their {requests} requests in the same proportions.
+
+Triggers on a hosted service with the same credentials share one rate limit in each shard. After a 429, a
+`Retry-After`, a used-up `X-RateLimit-Remaining` or the vendor's own code for throttling, their reads fail
+without a call: for as long as was asked (up to 5 minutes, or an hour for a quota), or else for 1 s, doubling up to
+a minute. A paged answer is read for up to {MAX_PAGES} pages, or 20 from Cloud Monitoring, and is an error past that.
+[Cloud identities](cloud.md) says how tokens are got and shared.
 
 `cassandra` and `mongodb` have their drivers' limits on replies. `mongodb`, `mssql` and `mysql` accept TLS 1.2 even where
 the operator's minimum is 1.3.

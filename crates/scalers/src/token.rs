@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::{ErrorKind, ReadError, Secret};
@@ -13,23 +14,82 @@ const RENEWAL_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// A token, as its issuer gave it.
-pub struct Issued {
-    pub token: Secret,
+pub struct Issued<T = Secret> {
+    pub token: T,
     pub lifetime: Duration,
 }
 
-#[derive(Default)]
-pub struct TokenCache(Mutex<State>);
+impl Issued {
+    /// From the reply of an OAuth token endpoint.
+    pub(crate) fn from_oauth(body: &[u8]) -> Result<Self, ReadError> {
+        #[derive(Deserialize)]
+        struct Token {
+            access_token: String,
+            expires_in: u64,
+        }
 
-#[derive(Default)]
-struct State {
-    held: Option<Held>,
+        serde_json::from_slice::<Token>(body)
+            .ok()
+            .filter(|token| !token.access_token.is_empty() && token.expires_in > 0)
+            .map(|token| Self {
+                token: token.access_token.into(),
+                lifetime: Duration::from_secs(token.expires_in),
+            })
+            .ok_or_else(|| ReadError::reply("the reply holds no token with a lifetime"))
+    }
+}
+
+impl<T> Issued<T> {
+    /// `end` is a time as RFC 3339 writes it.
+    pub(crate) fn until(token: T, end: &str) -> Result<Self, ReadError> {
+        let end = end.parse::<jiff::Timestamp>().ok();
+        let lifetime =
+            end.and_then(|end| end.duration_since(jiff::Timestamp::now()).try_into().ok());
+        let lifetime =
+            lifetime.ok_or_else(|| ReadError::reply("the token has expired, or has no end"))?;
+        Ok(Self { token, lifetime })
+    }
+}
+
+/// A failure to get `what`. An issuer's refusal must not pass for the backend's own answer.
+pub(crate) fn failure(what: &str, error: &ReadError) -> ReadError {
+    let kind = match error.kind() {
+        kind @ (ErrorKind::Connect | ErrorKind::Timeout | ErrorKind::Status(429 | 500..)) => kind,
+        _ => ErrorKind::Auth,
+    };
+    ReadError::new(kind, format!("cannot get {what}: {error}"))
+}
+
+/// Reads a token that Kubernetes keeps fresh in the operator's pod.
+pub(crate) async fn from_file(path: &std::path::Path) -> Result<String, ReadError> {
+    match tokio::fs::read_to_string(path).await {
+        Ok(text) => Ok(text.trim().into()),
+        Err(why) => Err(ReadError::reply(format!(
+            "cannot read {}: {why}",
+            path.display()
+        ))),
+    }
+}
+
+pub struct TokenCache<T = Secret>(Mutex<State<T>>);
+
+impl<T> Default for TokenCache<T> {
+    fn default() -> Self {
+        Self(Mutex::new(State {
+            held: None,
+            failure: None,
+        }))
+    }
+}
+
+struct State<T> {
+    held: Option<Held<T>>,
     /// Set from the start of a fetch until one succeeds, so a cancelled fetch backs off too.
     failure: Option<Failure>,
 }
 
-struct Held {
-    token: Secret,
+struct Held<T> {
+    token: T,
     fetched: Instant,
     lifetime: Duration,
 }
@@ -40,11 +100,11 @@ struct Failure {
     pause: Duration,
 }
 
-impl TokenCache {
+impl<T: Clone> TokenCache<T> {
     /// A token that has not expired. One caller at a time runs its `fetch`.
-    pub async fn get<F>(&self, fetch: impl FnOnce() -> F) -> Result<Secret, ReadError>
+    pub async fn get<F>(&self, fetch: impl FnOnce() -> F) -> Result<T, ReadError>
     where
-        F: Future<Output = Result<Issued, ReadError>>,
+        F: Future<Output = Result<Issued<T>, ReadError>>,
     {
         let mut state = self.0.lock().await;
         let now = Instant::now();

@@ -69,6 +69,7 @@ fn build_as(
         backends,
         timeout,
         warnings,
+        uses_pod_identity: false,
     };
     let source = match parsed(&mut context)? {
         Source::External(scaler) => Source::external(Guard {
@@ -77,6 +78,15 @@ fn build_as(
         }),
         resource @ Source::Resource(_) => resource,
     };
+    if let Some(identity) = &trigger.credentials.pod_identity
+        && !context.uses_pod_identity
+        && !matches!(&*identity.provider, "" | "none")
+    {
+        context.warn(format!(
+            "pod identity `{}` has no effect on this trigger",
+            identity.provider
+        ));
+    }
     Ok(Built {
         source,
         warnings: context.warnings,

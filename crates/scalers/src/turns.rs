@@ -33,6 +33,32 @@ struct Backend {
 struct Tenant {
     backend: Arc<Backend>,
     own: Arc<Semaphore>,
+    /// Less than the slow lane, or a trigger that was slow once would never get the time to mend.
+    slow: Arc<Semaphore>,
+}
+
+fn lane(size: usize) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(size))
+}
+
+impl Backend {
+    fn new(total: usize) -> Self {
+        Self {
+            all: lane(total),
+            slow: lane(shares(total).1),
+        }
+    }
+}
+
+impl Tenant {
+    fn new(backend: Arc<Backend>, total: usize) -> Self {
+        let (own, slow) = shares(total);
+        Self {
+            backend,
+            own: lane(own),
+            slow: lane(slow.max(2) - 1),
+        }
+    }
 }
 
 /// One trigger's place at its backend.
@@ -51,36 +77,29 @@ impl Turns {
         K: Eq + Hash + Send + 'static,
     {
         let total = total.min(usize::from(u16::MAX));
-        let (own, slow) = shares(total);
-        let lane = |size| Arc::new(Semaphore::new(size));
-        let backend = context.backends.shared(key, |_| {
-            let (all, slow) = (lane(total), lane(slow));
-            Ok(Backend { all, slow })
-        })?;
+        let backend = context.backends.shared(key, |_| Ok(Backend::new(total)))?;
         // A tenant keeps its backend alive, so no other backend can have this address.
         let key = (
             Arc::as_ptr(&backend).addr(),
             context.trigger.namespace.to_owned(),
         );
-        let own = lane(own);
-        let tenant = (context.backends).shared(key, |_| Ok(Tenant { backend, own }))?;
+        let tenant = (context.backends).shared(key, |_| Ok(Tenant::new(backend, total)))?;
         let slow = AtomicBool::new(false);
         Ok(Self { tenant, slow })
     }
 
     /// Waits for a turn, and runs `work` in it. The turn lasts until its value is dropped.
     pub async fn take<F: Future>(&self, work: impl FnOnce(Turn) -> F) -> F::Output {
-        let Tenant { backend, own } = &*self.tenant;
-        let lane = if self.slow.load(Relaxed) {
-            &backend.slow
-        } else {
-            own
+        let Tenant { backend, own, slow } = &*self.tenant;
+        let lanes = match self.slow.load(Relaxed) {
+            true => &[slow, &backend.slow, &backend.all][..],
+            false => &[own, &backend.all],
         };
-        // The semaphores are never closed.
-        let turn = Turn {
-            _lane: lane.clone().acquire_owned().await.ok(),
-            _place: backend.all.clone().acquire_owned().await.ok(),
-        };
+        let mut turn = Turn(Vec::new());
+        for &lane in lanes {
+            // The semaphores are never closed.
+            turn.0.extend(lane.clone().acquire_owned().await);
+        }
         let mut stopwatch = Stopwatch {
             slow: &self.slow,
             started: Instant::now(),
@@ -97,10 +116,7 @@ impl Turns {
     }
 }
 
-pub struct Turn {
-    _lane: Option<OwnedSemaphorePermit>,
-    _place: Option<OwnedSemaphorePermit>,
-}
+pub struct Turn(Vec<OwnedSemaphorePermit>);
 
 struct Stopwatch<'a> {
     slow: &'a AtomicBool,
@@ -116,5 +132,29 @@ impl Drop for Stopwatch<'_> {
         } else if took >= FAIR_CHANCE {
             self.slow.store(true, Relaxed);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures::{FutureExt, future::join_all};
+
+    use super::*;
+
+    #[test]
+    fn one_tenants_slow_triggers_leave_a_place_for_anothers() {
+        let backend = Arc::new(Backend::new(8));
+        let tenant = || Arc::new(Tenant::new(backend.clone(), 8));
+        let slow = |tenant| Turns {
+            tenant,
+            slow: true.into(),
+        };
+        let crowd = vec![tenant(); 10].into_iter().map(slow).collect::<Vec<_>>();
+        let mut stuck = join_all(crowd.iter().map(|turns| turns.run(pending::<()>())));
+        assert!((&mut stuck).now_or_never().is_none());
+        assert_eq!(crowd[0].run(async {}).now_or_never(), None);
+        assert_eq!(slow(tenant()).run(async {}).now_or_never(), Some(()));
     }
 }

@@ -4,6 +4,7 @@
 //! share. Nothing outlives the process that started it, however that process ends.
 
 mod authority;
+pub mod azurite;
 pub mod browser;
 pub mod cluster;
 pub mod control_plane;

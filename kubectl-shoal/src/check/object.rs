@@ -9,9 +9,7 @@ use shoal_admission::{
     remarks::{self, Remark},
     scaled::{self, given},
 };
-use shoal_api::{
-    PodIdentityProvider, ScaledJobSpec, ScaledObjectSpec, Trigger, TriggerAuthenticationSpec,
-};
+use shoal_api::{ScaledJobSpec, ScaledObjectSpec, Trigger};
 use shoal_scaling::{Invalid, Mode, rules::MAX_TRIGGERS};
 
 use super::schema;
@@ -107,9 +105,10 @@ fn by_rules(kind: Kind, object: &Value, mode: Mode) -> Result<Vec<Remark>, Inval
             let faults = Vec::from_iter(scaled::job(&spec).err().map(|it| it.fault));
             (faults, remarks::on_job(name, &annotations, &spec))
         }
-        Kind::TriggerAuthentication | Kind::ClusterTriggerAuthentication => {
-            (authentication_faults(&spec(object)?), Vec::new())
-        }
+        Kind::TriggerAuthentication | Kind::ClusterTriggerAuthentication => (
+            Vec::from_iter(authentication::check(&spec(object)?).err()),
+            Vec::new(),
+        ),
         Kind::CloudEventSource | Kind::ClusterCloudEventSource => {
             let fault = event_source::check(&spec(object)?).err();
             (Vec::from_iter(fault), Vec::new())
@@ -120,17 +119,6 @@ fn by_rules(kind: Kind, object: &Value, mode: Mode) -> Result<Vec<Remark>, Inval
         .map(Remark::fatal)
         .chain(remarks)
         .collect())
-}
-
-fn authentication_faults(spec: &TriggerAuthenticationSpec) -> Vec<Invalid> {
-    use PodIdentityProvider::{Aws, AwsEks, AzureWorkload};
-    let identity = (spec.pod_identity.iter())
-        .filter(|it| matches!(it.provider, Aws | AwsEks | AzureWorkload))
-        .map(|_| "podIdentity.provider");
-    (spec.unsupported_stores().chain(identity))
-        .map(|field| Invalid::new(format!("spec.{field}"), "is not supported"))
-        .chain(authentication::check(spec).err())
-        .collect()
 }
 
 fn spec<T: DeserializeOwned>(object: &Value) -> Result<T, Invalid> {

@@ -305,9 +305,7 @@ spec: {{podIdentity: {{provider: gcp}}}}
 {head} ClusterTriggerAuthentication
 metadata: {{name: amazon}}
 spec:
-  podIdentity: {{provider: aws}}
-  awsSecretManager: {{secrets: [{{parameter: a, name: b}}]}}
-  gcpSecretManager: {{secrets: [{{parameter: a, id: b}}]}}
+  podIdentity: {{provider: aws, roleArn: a, identityOwner: workload}}
 {head} ScaledJob
 metadata: {{name: job, annotations: {{autoscaling.keda.sh/pause: 'true'}}}}
 spec:
@@ -320,9 +318,7 @@ spec:
         "the ScaledObject web scales Deployment/web too",
         "spec.triggers[1].typ: is not a field",
         "trigger type \"no-such\" is not supported",
-        "spec.podIdentity.provider: is not supported",
-        "spec.awsSecretManager: is not supported",
-        "spec.gcpSecretManager: is not supported",
+        "roleArn",
         "did you mean autoscaling.keda.sh/paused?",
         "limits.memory: must be a quantity",
         "cpu and memory cannot start Jobs",

@@ -103,6 +103,12 @@ async fn options_reach_the_pods() {
         ("adapter", "SHOAL_BIND_ADDRESS", "[::]:6443"),
         ("operator", "SHOAL_BOUND_SERVICE_ACCOUNTS", "shop/reader"),
         ("operator", "KEDA_RESTRICT_SECRET_ACCESS", "true"),
+        ("operator", "SHOAL_IDENTITY_HOSTS", "-"),
+        (
+            "coordinator",
+            "SHOAL_IDENTITY_GRANTS",
+            "shop=operator,blog=arn:*",
+        ),
         (
             "operator",
             "SHOAL_VAULT_ADDRESSES",
@@ -252,7 +258,7 @@ async fn an_observer_registers_nothing_and_may_write_only_at_home() {
 
 #[tokio::test]
 async fn values_from_before_a_setting_existed_still_render() {
-    let flags = "--set scalingMode=null,directScaling=null,observeOnly=null,observeGrace=null,vaultAddresses=null";
+    let flags = "--set scalingMode=null,directScaling=null,observeOnly=null,observeGrace=null,vaultAddresses=null,cloudIdentity=null,eventGrid=null";
     let objects = Objects::render(flags).await;
     assert_eq!(objects.variable("operator", "SHOAL_SCALING_MODE"), ["hpa"]);
     assert!(

@@ -48,3 +48,5 @@ extraObjects:
 scalingMode: direct
 directScaling: {tolerance: 0}
 vaultAddresses: ["https://vault.invalid:8200"]
+cloudIdentity: {grants: ["shop=operator", "blog=arn:*"], hosts: []}
+eventGrid: true

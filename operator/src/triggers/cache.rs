@@ -90,7 +90,7 @@ struct Entry {
 pub struct ScalerCache {
     entries: Cache<Version, Arc<Entry>>,
     pub backends: Arc<Backends>,
-    pub(super) resolver: Resolver,
+    pub resolver: Arc<Resolver>,
 }
 
 impl ScalerCache {
@@ -109,7 +109,9 @@ impl ScalerCache {
         let backends = Arc::new(Backends::new(settings)?);
         Ok(Self {
             entries,
-            resolver: Resolver::new(cluster.clone(), credentials).sharing(backends.clone()),
+            resolver: Resolver::new(cluster.clone(), credentials)
+                .sharing(backends.clone())
+                .into(),
             backends,
         })
     }

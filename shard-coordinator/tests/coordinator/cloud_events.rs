@@ -195,7 +195,7 @@ async fn a_source_that_cannot_work_says_why_and_kedas_finalizer_is_removed() -> 
     let user = User::new("yard").await;
     let grid = json!({"azureEventGridTopic": {"endpoint": "https://grid.invalid"}});
     let cases = [
-        ("grid", grid, "azureEventGridTopic: not available"),
+        ("grid", grid, "authenticationRef: must be set"),
         ("nowhere", json!({}), "spec.destination: must have http"),
         (
             "ftp",
@@ -216,5 +216,46 @@ async fn a_source_that_cannot_work_says_why_and_kedas_finalizer_is_removed() -> 
         assert_eq!(user.get(&source).await["metadata"].get("finalizers"), None);
     }
     leader.process.stop(PATIENCE).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn event_grid_gets_a_batch_with_the_key_of_an_authentication() -> Result<()> {
+    let (_turn, _leader) = lead("publisher").await?;
+    let (user, sink) = (User::new("quay").await, EventSink::start()?);
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "grid"}, "stringData": {"key": "hunter2"}});
+    user.create(&secret, "").await.unwrap();
+    let spec = json!({
+        "destination": {"azureEventGridTopic": {"endpoint": sink.uri("grid")}},
+        "authenticationRef": {"name": "grid"},
+    });
+    let grid = source(LOCAL, "grid", "", spec);
+    user.create(&grid, "").await.unwrap();
+    wait_for_condition(&user, &grid, "True", "").await?;
+    let key = json!({"parameter": "accessKey", "name": "grid", "key": "key"});
+    user.admitted(keda(
+        "TriggerAuthentication",
+        "grid",
+        json!({"secretTargetRef": [key]}),
+    ))
+    .await;
+
+    let delivery = wait::until("an event", PATIENCE, async || {
+        sink.deliveries("grid").pop().ok_or(anyhow::anyhow!("none"))
+    })
+    .await?;
+    assert_eq!(delivery.header("aeg-sas-key"), "hunter2");
+    assert!(
+        delivery
+            .header("content-type")
+            .starts_with("application/cloudevents-batch+json")
+    );
+    let event = &delivery.data[0];
+    assert_eq!([&event["specversion"], &event["type"]], ["1.0", CREATED]);
+    assert_eq!(
+        event["subject"],
+        "/kubernetes-default/quay/triggerauthentication/grid"
+    );
+    assert_eq!(event["data"]["reason"], "TriggerAuthenticationAdded");
     Ok(())
 }

@@ -30,6 +30,9 @@
 - {apiGroups: [keda.sh], resources: [triggerauthentications/status], verbs: [patch]}
 - {apiGroups: [eventing.keda.sh], resources: [cloudeventsources], verbs: [get, list, watch, patch]}
 - {apiGroups: [eventing.keda.sh], resources: [cloudeventsources/status], verbs: [patch]}
+{{- if .Values.eventGrid }}
+- {apiGroups: [""], resources: [configmaps{{ if not .Values.permissions.operator.restrict.secret }}, secrets{{ end }}], verbs: [get, list, watch]}
+{{- end }}
 {{- if .Values.webhooks.enabled }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get]}
@@ -40,4 +43,8 @@
 
 {{- if .Values.rbac.create }}
 {{- include "shoal.grants" (list . "coordinator" .Values.serviceAccount.coordinator.name) }}
+{{- if and .Values.eventGrid (not .Values.observeOnly) }}
+{{- include "shoal.grant" (dict "root" . "name" "shoal-coordinator-cluster-objects" "account" .Values.serviceAccount.coordinator.name
+  "rules" (include "shoal.rules.operator.clusterObjects" .) "namespaces" (list (include "shoal.clusterObjectNamespace" .))) }}
+{{- end }}
 {{- end }}

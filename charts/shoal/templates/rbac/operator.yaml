@@ -20,7 +20,7 @@
 - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-- {apiGroups: [""], resources: [configmaps{{ if not $restricted }}, secrets{{ end }}], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [configmaps, serviceaccounts{{ if not $restricted }}, secrets{{ end }}], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets, replicasets], verbs: [get, list, watch]}
 - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale, replicasets/scale], verbs: [get, update]}
 {{- if .Values.rbac.enabledCustomScaledRefKinds }}

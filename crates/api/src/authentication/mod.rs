@@ -91,21 +91,6 @@ pub struct TriggerAuthenticationSpec {
     pub oauth2: Option<OAuth2>,
 }
 
-impl TriggerAuthenticationSpec {
-    /// The fields of the secret stores in use that Shoal cannot read.
-    pub fn unsupported_stores(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let azure = self.azure_key_vault.as_ref().map(|s| s.secrets.len());
-        let gcp = self.gcp_secret_manager.as_ref().map(|s| s.secrets.len());
-        let aws = self.aws_secret_manager.as_ref().map(|s| s.secrets.len());
-        let stores = [
-            ("azureKeyVault", azure),
-            ("gcpSecretManager", gcp),
-            ("awsSecretManager", aws),
-        ];
-        (stores.into_iter()).filter_map(|(store, secrets)| (secrets? > 0).then_some(store))
-    }
-}
-
 /// Where a trigger's credentials come from.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(

@@ -43,18 +43,23 @@ fn address(text: &str) -> Result<Option<Address>, String> {
 
 pub(crate) struct Vaults {
     args: VaultArgs,
+    pub settings: Settings,
     /// Made on first use, unless the caller has some to share.
     pub backends: OnceLock<Result<Arc<Backends>, ConfigError>>,
 }
 
 impl Vaults {
-    pub fn new(args: VaultArgs) -> Self {
+    pub fn new(args: VaultArgs, settings: Settings) -> Self {
         let backends = OnceLock::new();
-        Self { args, backends }
+        Self {
+            args,
+            settings,
+            backends,
+        }
     }
 
-    pub(super) fn backends(&self) -> Result<Arc<Backends>, ConfigError> {
-        let make = || Backends::new(Settings::default()).map(Arc::new);
+    pub fn backends(&self) -> Result<Arc<Backends>, ConfigError> {
+        let make = || Backends::new(self.settings.clone()).map(Arc::new);
         self.backends.get_or_init(make).clone()
     }
 

@@ -45,9 +45,22 @@ type Call = (String, Option<String>);
 
 struct Read {
     values: Values,
-    /// Whether Vault revokes it with the token.
-    leased: bool,
+    /// Vault revokes a lease with its token, or when it is told to.
+    lease: Option<String>,
     due: Instant,
+}
+
+impl Read {
+    fn denied(entries: &[&VaultSecret], why: &ReadError) -> Self {
+        let values = entries
+            .iter()
+            .map(|it| (it.parameter.clone(), Err(why.to_string())));
+        Self {
+            values: values.collect(),
+            lease: None,
+            due: after(POLL),
+        }
+    }
 }
 
 fn after(wait: Duration) -> Instant {
@@ -98,7 +111,12 @@ impl Session {
         outcome?;
 
         let values = self.reads.values().flat_map(|read| read.values.clone());
-        let due = self.reads.values().map(|read| read.due);
+        let due = |read: &Read| {
+            read.lease
+                .as_ref()
+                .map_or(read.due, |_| read.due.min(after(POLL)))
+        };
+        let due = self.reads.values().map(due);
         let due = due.chain(self.token.as_ref().map(|token| token.due)).min();
         Ok((
             values.collect(),
@@ -123,21 +141,30 @@ impl Session {
         }
 
         let mut token = self.token(visit).await?;
+        for call in calls.keys() {
+            if let Some(lease) = self.reads.get(call).and_then(|read| read.lease.as_ref())
+                && visit.is_revoked(&token, lease).await
+            {
+                self.reads.remove(call);
+            }
+        }
         let mut may_log_in = visit.vault.authentication == VaultAuthentication::Kubernetes;
         while let Some((call, entries)) = calls
             .iter()
             .find(|(call, _)| !self.reads.contains_key(call))
         {
             let read = match visit.read(&token, entries).await {
-                // A denial may be a token that was revoked. Only then does a new login help.
-                Err(denied) if may_log_in && denied.kind() == ErrorKind::Status(403) => {
-                    may_log_in = false;
-                    if visit.look_up(&token).await.is_ok() {
-                        return Err(visit.failed(denied));
+                // A denial is either of this one path, or of a token that was revoked.
+                Err(denied) if denied.kind() == ErrorKind::Status(403) => {
+                    match visit.look_up(&token).await {
+                        Ok(_) => Read::denied(entries, &denied),
+                        Err(_) if std::mem::take(&mut may_log_in) => {
+                            self.token = None;
+                            token = self.token(visit).await?;
+                            continue;
+                        }
+                        Err(_) => return Err(visit.failed(denied)),
                     }
-                    self.token = None;
-                    token = self.token(visit).await?;
-                    continue;
                 }
                 read => read.map_err(|error| visit.failed(error))?,
             };
@@ -188,7 +215,7 @@ impl Session {
             .replace(token)
             .is_none_or(|old| old.secret != secret)
         {
-            self.reads.retain(|_, read| !read.leased);
+            self.reads.retain(|_, read| read.lease.is_none());
         }
         Ok(secret)
     }
@@ -252,6 +279,18 @@ impl Visit<'_> {
         ))
     }
 
+    async fn is_revoked(&self, token: &Secret, lease: &str) -> bool {
+        let found = self
+            .api
+            .call(
+                "sys/leases/lookup",
+                Some(token),
+                Some(&json!({"lease_id": lease})),
+            )
+            .await;
+        found.is_err_and(|error| error.kind() == ErrorKind::Status(400))
+    }
+
     async fn renew(&self, token: &Secret) -> Result<Duration, Error> {
         let grant = self
             .grant("auth/token/renew-self", Some(token), json!({}))
@@ -290,7 +329,7 @@ impl Visit<'_> {
             (entries.iter()).map(|it| (it.parameter.clone(), value(it, answer.data.as_ref())));
         Ok(Read {
             values: values.collect(),
-            leased,
+            lease: leased.then_some(answer.lease_id),
             due: after(wait),
         })
     }

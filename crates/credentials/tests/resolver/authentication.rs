@@ -77,7 +77,7 @@ async fn what_cannot_be_served_is_refused_by_name() -> Result<()> {
         (
             "vault",
             json!({"azureKeyVault": vault}),
-            r#"TriggerAuthentication "vault" uses `azureKeyVault`, which is not supported"#,
+            "it needs `credentials`, or a `podIdentity` of its own from azure-workload",
         ),
         (
             "file",

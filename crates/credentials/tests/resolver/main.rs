@@ -3,6 +3,7 @@
 mod access;
 mod authentication;
 mod changes;
+mod cloud;
 mod environment;
 mod fixture;
 mod line;

@@ -199,7 +199,7 @@ async fn a_token_reads_both_kinds_of_store_and_issues_certificates() -> Result<(
 }
 
 #[tokio::test]
-async fn a_token_is_renewed_and_an_outage_keeps_the_values() -> Result<()> {
+async fn a_token_is_renewed_a_revoked_lease_replaced_and_an_outage_survived() -> Result<()> {
     let (vault, ns) = (Vault::start().await?, namespace("vault-renewal").await?);
     let shard = vault.shard(&[]).await?;
     let token = vault
@@ -221,6 +221,37 @@ async fn a_token_is_renewed_and_an_outage_keeps_the_values() -> Result<()> {
     assert!(renewed().await.is_err());
     skip(Duration::from_mins(31)).await;
     vault.site.until("a renewal", renewed).await?;
+
+    let denied = json!({"credential": {"token": token}, "secrets": entry("sys/mounts", "k", "")});
+    let gaps = vault
+        .object(&shard, &ns, "b", denied)
+        .await?
+        .resolve()
+        .await?
+        .gaps;
+    assert!(gaps[0].contains("permission denied"), "{gaps:?}");
+
+    vault.run("secrets enable pki").await?;
+    vault
+        .run("write pki/root/generate/internal common_name=shop key_type=ec ttl=48h")
+        .await?;
+    vault
+        .run("write pki/roles/client allow_any_name=true key_type=ec generate_lease=true")
+        .await?;
+    let mut secrets = entry("pki/issue/client", "certificate", "pki");
+    secrets[0]["pkiData"] = json!({"commonName": "robot", "ttl": "24h"});
+    let mut leased = vault
+        .object(
+            &shard,
+            &ns,
+            "c",
+            json!({"credential": {"token": ROOT}, "secrets": secrets}),
+        )
+        .await?;
+    let first = leased.values().await?;
+    vault.run("lease revoke -sync -prefix pki/issue").await?;
+    skip(Duration::from_mins(2)).await;
+    assert_ne!(leased.told().await?.values().await?, first);
 
     vault.run("operator seal").await?;
     skip(Duration::from_mins(2)).await;

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path},
 };
 
-use crate::{ConfigError, Secret, cloud, error::quoted, kind::Context, parameters};
+use crate::{ConfigError, Secret, cloud::Tenant, error::quoted, kind::Context, parameters};
 
 /// A key is under 3 KiB.
 const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
@@ -13,8 +13,7 @@ const MAX_KEY_FILE_BYTES: u64 = 64 << 10;
 parameters! {
     pub(crate) struct GoogleAuth {
         /// A service-account key, as JSON. Pod identity `gcp` comes before it, and uses the
-        /// operator's own workload identity, from the metadata server. Federation from outside
-        /// Google Cloud (`external_account`) is not available.
+        /// operator's own workload identity, from the metadata server or by federation.
         key: Option<Secret> = auth("GoogleApplicationCredentials"),
         /// The key, if none of the above is set.
         credentials: Option<Secret> = key("credentials").from(&[Env, Metadata]),
@@ -28,18 +27,32 @@ parameters! {
 /// Triggers with equal identities share their tokens.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Identity {
-    /// The operator's own, from the metadata server.
+    /// The operator's own.
     Workload,
     /// A service-account key, as JSON.
     Key(Secret),
 }
 
+impl Identity {
+    pub fn workload(tenant: Tenant) -> Result<Self, ConfigError> {
+        tenant.may_use(None).map(|()| Self::Workload)
+    }
+}
+
 impl GoogleAuth {
-    pub fn identity(self, context: &Context) -> Result<Identity, ConfigError> {
+    /// Whether the trigger asks for a Google identity at all.
+    pub fn is_wanted(&self, context: &mut Context) -> bool {
+        self.key.is_some()
+            || self.credentials.is_some()
+            || self.file_variable.is_some()
+            || context.trigger.metadata.contains_key("credentialsFromEnv")
+            || context.pod_identity(&["gcp"]).is_some()
+    }
+
+    pub fn identity(self, context: &mut Context) -> Result<Identity, ConfigError> {
         let credentials = context.trigger.credentials;
-        let pod_identity = credentials.pod_identity.as_ref();
-        if pod_identity.is_some_and(|identity| identity.provider == "gcp") {
-            return Ok(Identity::Workload);
+        if context.pod_identity(&["gcp"]).is_some() {
+            return Identity::workload(context.tenant());
         }
         if let Some(key) = self.key.or(self.credentials) {
             return Ok(Identity::Key(key));
@@ -54,7 +67,6 @@ impl GoogleAuth {
                 ))
             });
         }
-        cloud::refuse_pod_identity(credentials)?;
         Err(ConfigError::new(
             match context.trigger.metadata.get("credentialsFromEnv") {
                 Some(variable) if !variable.trim().is_empty() => format!(

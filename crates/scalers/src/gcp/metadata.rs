@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use reqwest::redirect::Policy;
 use url::Url;
 
-use super::{Project, SCOPE};
+use super::{Project, Scope};
 use crate::{Backends, ConfigError, ReadError, http::Address, params::Value, tls::Tls};
 
 const PEER: &str = "the metadata server";
@@ -20,18 +20,12 @@ pub(super) struct MetadataServer {
 }
 
 impl MetadataServer {
-    pub fn new(backends: &Backends) -> Result<Self, ConfigError> {
+    pub fn new(project: Option<Project>, backends: &Backends) -> Result<Self, ConfigError> {
         let settings = backends.settings();
         let wrong = |what, why| ConfigError::new(format!("the operator's Google {what} {why}"));
         let host = &settings.gcp_metadata_host;
         let address = Address::parse(&format!("http://{host}/computeMetadata/v1"))
             .map_err(|why| wrong("metadata host", why))?;
-        let project = match &settings.gcp_project {
-            Some(id) => Project::parse(id)
-                .map_err(|why| wrong("project", why))?
-                .into(),
-            None => OnceLock::new(),
-        };
         let client = reqwest::Client::builder()
             .tls_backend_preconfigured(backends.tls(&Tls::default())?)
             .no_proxy()
@@ -42,14 +36,14 @@ impl MetadataServer {
                 ConfigError::new(format!("cannot make a client for {PEER}: {error}"))
             })?;
         Ok(Self {
-            project,
+            project: project.map_or_else(OnceLock::new, OnceLock::from),
             address,
             client,
         })
     }
 
     /// The body of a token reply. The project is looked up here too, to share a token's backoff.
-    pub async fn token(&self) -> Result<Vec<u8>, ReadError> {
+    pub async fn token(&self, scope: Scope) -> Result<Vec<u8>, ReadError> {
         if self.project.get().is_none() {
             let id = self
                 .get(self.address.join(["project", "project-id"]))
@@ -61,7 +55,7 @@ impl MetadataServer {
         let mut url = self
             .address
             .join(["instance", "service-accounts", "default", "token"]);
-        url.query_pairs_mut().append_pair("scopes", SCOPE);
+        url.query_pairs_mut().append_pair("scopes", scope);
         self.get(url).await
     }
 

@@ -2,22 +2,18 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use http::{Method, StatusCode};
+use async_trait::async_trait;
 use jiff::Timestamp;
-use serde::Deserialize;
 use url::Url;
 
 use super::{
-    Point,
-    credentials::Identity,
+    Identity, MONITORING, Point, Tokens,
     series::{Page, Status},
-    throttle::Throttle,
-    tokens::Tokens,
 };
 use crate::{
-    Backends, ConfigError, ErrorKind, ReadError, Secret,
+    Backends, ConfigError, ErrorKind, ReadError,
     flights::Flights,
-    http::{Address, Client, Endpoint, Reply, Request},
+    http::{Address, Api, Endpoint, Request, Signer},
     params::{Invalid, Value},
 };
 
@@ -27,6 +23,12 @@ const POINTS_PER_PAGE: &str = "1000";
 /// A project's id, safe as a segment of a path.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Project(String);
+
+impl Project {
+    pub fn id(&self) -> &str {
+        &self.0
+    }
+}
 
 impl Value for Project {
     fn format() -> String {
@@ -45,14 +47,16 @@ impl Value for Project {
     }
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Query {
+    /// A filter as the trigger's author wrote it.
+    pub filter: Option<String>,
     /// Fields, such as `metric.type`, and the text that each must equal.
     pub equal: Vec<(&'static str, String)>,
     /// How far back to look.
     pub horizon: Duration,
-    /// Asks for each series' change over periods of this length. Google refuses it for a gauge.
-    pub delta: Option<Duration>,
+    /// A period, and Google's names for how each series is aligned to it and how all are reduced.
+    pub aggregation: Option<(Duration, String, Option<String>)>,
     /// Whether the first series is enough.
     pub first_only: bool,
 }
@@ -63,9 +67,21 @@ pub(crate) struct Monitoring {
     /// `None` for the identity's own.
     project: Option<Project>,
     tokens: Arc<Tokens>,
-    client: Arc<Client>,
-    throttle: Throttle,
+    api: Arc<Api>,
     flights: Flights<Query, Result<Arc<[Point]>, ReadError>>,
+}
+
+struct ForProject(Arc<Tokens>);
+
+#[async_trait]
+impl Signer for ForProject {
+    async fn sign(&self, request: &mut Request) -> Result<(), ReadError> {
+        self.0.sign(request).await
+    }
+
+    async fn refused(&self) {
+        self.0.refused().await;
+    }
 }
 
 impl Monitoring {
@@ -79,12 +95,14 @@ impl Monitoring {
                 Address::parse(&backends.settings().gcp_monitoring_url).map_err(|why| {
                     ConfigError::new(format!("the operator's Cloud Monitoring address {why}"))
                 })?;
+            let tokens = Tokens::shared(identity.clone(), MONITORING, backends)?;
+            // A signer of its own gives it a rate limit of its own.
+            let signer = Arc::new(ForProject(tokens.clone()));
             Ok(Self {
                 project: project.clone(),
-                tokens: Tokens::shared(identity.clone(), backends)?,
-                client: Endpoint::new(&address).client(backends)?,
+                api: Api::signed(Endpoint::new(&address), signer, backends)?,
+                tokens,
                 address,
-                throttle: Throttle::default(),
                 flights: Flights::default(),
             })
         })
@@ -96,13 +114,14 @@ impl Monitoring {
     }
 
     async fn list(&self, query: &Query) -> Result<Arc<[Point]>, ReadError> {
-        let mut token = self.tokens.get().await?;
+        // The project may come with the first token.
+        self.tokens.get().await?;
         // Every page must be asked for with the same interval.
         let first = self.url(query, Timestamp::now())?;
         let mut url = first.clone();
         let (mut seen, mut points) = (HashSet::new(), Vec::new());
         for _ in 0..MAX_PAGES {
-            let page = self.page(&url, &mut token).await?;
+            let page = self.page(url).await?;
             for series in page.time_series {
                 // A series may go on in the next page, with older points.
                 if let Some((labels, point)) = series.into_newest()
@@ -123,76 +142,58 @@ impl Monitoring {
     }
 
     fn url(&self, query: &Query, now: Timestamp) -> Result<Url, ReadError> {
-        let Project(project) =
-            self.project
-                .as_ref()
-                .or(self.tokens.project())
-                .ok_or_else(|| {
-                    let message =
-                        "no project is named, and the service-account key has no `project_id`";
-                    ReadError::new(ErrorKind::Auth, message)
-                })?;
+        let Project(project) = self
+            .project
+            .as_ref()
+            .map_or_else(|| self.tokens.project(), Ok)?;
         // A project's metrics scope may also hold the series of other projects.
         let own = [("resource.labels.project_id", project.clone())];
+        let given = query.filter.iter().flat_map(|filter| [filter, " AND "]);
+        let filter: String = given
+            .chain([&*filter(query.equal.iter().chain(&own))])
+            .collect();
         let start = now.checked_sub(query.horizon).map_err(ReadError::reply)?;
 
         let mut url = self.address.join(["v3", "projects", project, "timeSeries"]);
         url.query_pairs_mut()
-            .append_pair("filter", &filter(query.equal.iter().chain(&own)))
+            .append_pair("filter", &filter)
             .append_pair("interval.startTime", &start.to_string())
             .append_pair("interval.endTime", &now.to_string())
             .append_pair("view", "FULL")
             .append_pair("pageSize", POINTS_PER_PAGE);
-        if let Some(period) = query.delta {
+        if let Some((period, aligner, reducer)) = &query.aggregation {
             url.query_pairs_mut()
-                .append_pair("aggregation.perSeriesAligner", "ALIGN_DELTA")
                 .append_pair(
                     "aggregation.alignmentPeriod",
                     &format!("{}s", period.as_secs()),
+                )
+                .append_pair("aggregation.perSeriesAligner", aligner)
+                .extend_pairs(
+                    reducer
+                        .iter()
+                        .map(|it| ("aggregation.crossSeriesReducer", it)),
                 );
         }
         Ok(url)
     }
 
-    async fn page(&self, url: &Url, token: &mut Secret) -> Result<Page, ReadError> {
-        #[derive(Deserialize)]
-        struct Refusal {
-            error: Status,
-        }
-
-        let mut reply = self.get(url, token).await?;
-        if reply.status == StatusCode::UNAUTHORIZED {
-            self.tokens.refused().await;
-            let next = self.tokens.get().await?;
-            if next != *token {
-                *token = next;
-                reply = self.get(url, token).await?;
+    async fn page(&self, url: Url) -> Result<Page, ReadError> {
+        let (request, token) = (Request::get(url), self.tokens.get().await?);
+        let reply = match self.api.call(&request).await {
+            Err(error)
+                if error.kind() == ErrorKind::Status(401) && self.tokens.get().await? != token =>
+            {
+                self.api.call(&request).await
             }
-        }
-        if let Err(error) = reply.success() {
-            // The administrator chose this server, and its words name what is missing.
-            return Err(match reply.json() {
-                Ok(Refusal { error: why }) => {
-                    ReadError::new(error.kind(), format!("{error}: {}", why.message))
-                }
-                Err(_) => error,
-            });
-        }
-        let page: Page = reply.json()?;
+            reply => reply,
+        };
+        let page: Page = reply?.json()?;
         match page.execution_errors.first() {
             Some(Status { message }) => Err(ReadError::reply(format!(
                 "Cloud Monitoring's answer may be incomplete: {message}"
             ))),
             None => Ok(page),
         }
-    }
-
-    async fn get(&self, url: &Url, token: &Secret) -> Result<Reply, ReadError> {
-        let mut request = Request::new(Method::GET, url.clone());
-        request.headers.set_bearer(token.expose()).map_err(|why| {
-            ReadError::new(ErrorKind::Auth, format!("the Google access token {why}"))
-        })?;
-        self.throttle.send(&self.client, request).await
     }
 }
 

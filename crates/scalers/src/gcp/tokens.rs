@@ -1,82 +1,113 @@
 //! The access tokens of one Google identity.
 
-use std::{sync::Arc, time::Duration};
+use std::{fs, sync::Arc};
 
+use async_trait::async_trait;
 use futures::FutureExt;
-use serde::Deserialize;
 
-use super::{Project, credentials::Identity, key::ServiceAccount, metadata::MetadataServer};
+use super::{
+    Identity, Project, Scope, federation::Federation, key::ServiceAccount, metadata::MetadataServer,
+};
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
-    token::{Issued, TokenCache},
+    http::{Request, Signer},
+    params::Value,
+    token::{self, Issued, TokenCache},
 };
 
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     issuer: Issuer,
+    scope: Scope,
     cache: TokenCache,
 }
 
 enum Issuer {
     Key(ServiceAccount),
+    Federation(Federation, Option<Project>),
     Metadata(MetadataServer),
 }
 
+impl Issuer {
+    fn of_operator(backends: &Backends) -> Result<Self, ConfigError> {
+        let settings = backends.settings();
+        let project = settings
+            .gcp_project
+            .as_deref()
+            .map(Project::parse)
+            .transpose();
+        let project = project
+            .map_err(|why| ConfigError::new(format!("the operator's Google project {why}")))?;
+        let Some(path) = &settings.cloud.google_credentials else {
+            return MetadataServer::new(project, backends).map(Self::Metadata);
+        };
+        let json = fs::read_to_string(path).map_err(|why| {
+            ConfigError::new(format!("cannot read GOOGLE_APPLICATION_CREDENTIALS: {why}"))
+        })?;
+        if serde_json::from_str::<serde_json::Value>(&json)
+            .is_ok_and(|it| it["type"] == "external_account")
+        {
+            return Ok(Self::Federation(Federation::new(&json, backends)?, project));
+        }
+        let mut account = ServiceAccount::new(&json.into(), backends)?;
+        account.project = project.or(account.project);
+        Ok(Self::Key(account))
+    }
+}
+
 impl Tokens {
-    pub fn shared(identity: Identity, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
-        backends.shared(identity, |identity| {
+    pub fn shared(
+        identity: Identity,
+        scope: Scope,
+        backends: &Backends,
+    ) -> Result<Arc<Self>, ConfigError> {
+        backends.shared((identity, scope), |(identity, _)| {
             let issuer = match identity {
                 Identity::Key(json) => Issuer::Key(ServiceAccount::new(json, backends)?),
-                Identity::Workload => Issuer::Metadata(MetadataServer::new(backends)?),
+                Identity::Workload => Issuer::of_operator(backends)?,
             };
-            let cache = TokenCache::default();
-            Ok(Self { issuer, cache })
+            Ok(Self {
+                issuer,
+                scope,
+                cache: TokenCache::default(),
+            })
         })
     }
 
     pub async fn get(&self) -> Result<Secret, ReadError> {
-        let explain = |error| {
-            let message = format!("cannot get a Google access token: {error}");
-            ReadError::new(ErrorKind::Auth, message)
-        };
+        let explain = |error| token::failure("a Google access token", &error);
         // Boxed, since a fetch is rare and would otherwise enlarge the future of every read.
         let fetch = || async { self.fetch().await.map_err(explain) }.boxed();
         self.cache.get(fetch).await
     }
 
-    /// Reports that Google refused the current token.
-    pub async fn refused(&self) {
-        self.cache.refused().await;
-    }
-
     /// The identity's own project. It may be unknown until [`get`](Self::get) has succeeded.
-    pub fn project(&self) -> Option<&Project> {
-        match &self.issuer {
+    pub fn project(&self) -> Result<&Project, ReadError> {
+        let project = match &self.issuer {
             Issuer::Key(account) => account.project.as_ref(),
+            Issuer::Federation(_, project) => project.as_ref(),
             Issuer::Metadata(server) => server.project.get(),
-        }
+        };
+        let message =
+            "no project is named: the key has no `project_id`, or the operator no --gcp-project";
+        project.ok_or_else(|| ReadError::new(ErrorKind::Auth, message))
     }
 
     async fn fetch(&self) -> Result<Issued, ReadError> {
         match &self.issuer {
-            Issuer::Key(account) => issued(&account.exchange().await?.body),
-            Issuer::Metadata(server) => issued(&server.token().await?),
+            Issuer::Key(account) => account.token(self.scope).await,
+            Issuer::Federation(federation, _) => federation.token(self.scope).await,
+            Issuer::Metadata(server) => Issued::from_oauth(&server.token(self.scope).await?),
         }
     }
 }
 
-fn issued(body: &[u8]) -> Result<Issued, ReadError> {
-    #[derive(Deserialize)]
-    struct Token {
-        access_token: String,
-        expires_in: u64,
+#[async_trait]
+impl Signer for Tokens {
+    async fn sign(&self, request: &mut Request) -> Result<(), ReadError> {
+        request.bear(&self.get().await?)
     }
 
-    serde_json::from_slice::<Token>(body)
-        .ok()
-        .filter(|token| !token.access_token.is_empty() && token.expires_in > 0)
-        .map(|token| Issued {
-            token: token.access_token.into(),
-            lifetime: Duration::from_secs(token.expires_in),
-        })
-        .ok_or_else(|| ReadError::reply("the reply holds no token with a lifetime"))
+    async fn refused(&self) {
+        self.cache.refused().await;
+    }
 }

@@ -70,6 +70,7 @@ impl Endpoint {
 }
 
 /// A request to a client's own server.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Request {
     pub method: Method,
     pub url: Url,
@@ -89,13 +90,63 @@ impl Request {
             replica: None,
         }
     }
+
+    pub fn get(url: Url) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    pub fn post(url: Url, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        let body = body.into();
+        Self {
+            body,
+            ..Self::new(Method::POST, url)
+        }
+        .with("Content-Type", content_type)
+    }
+
+    pub fn json(url: Url, body: &serde_json::Value) -> Self {
+        Self::post(url, "application/json", body.to_string())
+    }
+
+    pub fn form<K: AsRef<str>, V: AsRef<str>>(
+        url: Url,
+        fields: impl IntoIterator<Item = (K, V)>,
+    ) -> Self {
+        let body = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
+        Self::post(url, "application/x-www-form-urlencoded", body)
+    }
+
+    pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
+        self.headers
+            .set(name, value)
+            .expect("Shoal's own headers are valid");
+        self
+    }
+
+    /// Sets a header whose value came from outside.
+    pub fn prove(&mut self, name: &str, value: &str) -> Result<(), ReadError> {
+        (self.headers.set(name, value))
+            .map_err(|why| ReadError::new(ErrorKind::Auth, format!("the credential {why}")))
+    }
+
+    pub fn bear(&mut self, token: &Secret) -> Result<(), ReadError> {
+        self.prove("Authorization", &format!("Bearer {}", token.expose()))
+    }
+
+    /// Writes the query's spaces in the one way that every signature's check agrees on.
+    pub(crate) fn escape_spaces(&mut self) {
+        let query = self.url.query().map(|query| query.replace('+', "%20"));
+        self.url.set_query(query.as_deref());
+    }
 }
 
 /// Its connections close when it is dropped. It sets no timeout: a read is cancelled from outside.
 pub struct Client {
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
     /// The server as errors name it: scheme, host and port.
-    peer: Arc<str>,
+    pub(super) peer: Arc<str>,
     wire: Wire,
     tokens: Option<Arc<Tokens>>,
     turns: Semaphore,

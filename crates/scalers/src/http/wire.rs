@@ -35,7 +35,7 @@ impl Wire {
         settings: &Settings,
     ) -> Result<Self, BoxError> {
         let uri: Uri = origin.as_str().parse()?;
-        let proxied = !is_loopback(origin) && Matcher::from_env().intercept(&uri).is_some();
+        let proxied = !is_local(origin) && Matcher::from_env().intercept(&uri).is_some();
         match host {
             Some(host) if origin.scheme() == "https" && !proxied => {
                 return Ok(Self::renamed(
@@ -54,7 +54,7 @@ impl Wire {
 
     fn ordinary(origin: &Url, tls: ClientConfig, settings: &Settings) -> Result<Self, BoxError> {
         let mut builder = reqwest::Client::builder();
-        if is_loopback(origin) {
+        if is_local(origin) {
             builder = builder.no_proxy();
         }
         let client = builder
@@ -120,10 +120,11 @@ fn idle_connections(settings: &Settings) -> usize {
 }
 
 /// A sidecar is never reached through a proxy, as in Go.
-fn is_loopback(origin: &Url) -> bool {
+/// Loopback, and the addresses at which clouds hand out credentials: no proxy may see those.
+fn is_local(origin: &Url) -> bool {
     origin.host().is_some_and(|host| match host {
         Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
+        Host::Ipv4(address) => address.is_loopback() || address.is_link_local(),
+        Host::Ipv6(address) => address.is_loopback() || address.segments()[..2] == [0xfd00, 0xec2],
     })
 }

@@ -9,7 +9,7 @@ mod value;
 
 pub use key::{Key, Origin, auth, key};
 pub use reader::Reader;
-pub use value::{Invalid, Pairs, Target, Value};
+pub use value::{Invalid, JsonObject, Pairs, Target, Value};
 
 /// A struct made by [`parameters!`](crate::parameters).
 pub trait Parameters: Sized {

@@ -218,6 +218,18 @@ impl<T: Value> Value for Vec<T> {
 /// `name=value,name=value`. A value may hold further `=` signs.
 pub type Pairs = BTreeMap<String, String>;
 
+pub type JsonObject = serde_json::Map<String, serde_json::Value>;
+
+impl Value for JsonObject {
+    fn format() -> String {
+        "JSON".into()
+    }
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        serde_json::from_str(text).map_err(|_| "must be a JSON object".into())
+    }
+}
+
 impl Value for Pairs {
     const SENSITIVE: bool = true;
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use crate::{
-    ConfigError, ErrorKind, Metric, ReadError, Source, cloud,
+    ConfigError, ErrorKind, Metric, ReadError, Source,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::{self, Capped, Dialer, Driver, Query},
@@ -58,7 +58,6 @@ impl Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         // In KEDA it limits only the dial, and manifests give "30", which is milliseconds.
         context.set_timeout(self.timeout.map(|timeout| timeout.max(context.timeout())));
         let metric = Metric::escaped(&format!("beanstalkd-{}", self.tube), self.target.get());

@@ -13,7 +13,7 @@ use scylla::{
 };
 
 use crate::{
-    ConfigError, ErrorKind, Metric, ReadError, Secret, Source, cloud,
+    ConfigError, ErrorKind, Metric, ReadError, Secret, Source,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::{self, Driver, Multiplexed, Query},
@@ -80,6 +80,8 @@ parameters! {
         target: Target = key("targetQueryValue"),
         /// The trigger is active above this value.
         activation: f64 = key("activationTargetQueryValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
         /// Use TLS.
         switch: Switch = auth("tls").or("disable"),
         tls: Tls,
@@ -88,7 +90,7 @@ parameters! {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        context.allow_query(self.timeout);
         if self.version != 4 {
             context.warn("`protocolVersion` has no effect: version 4 is spoken");
         }

@@ -103,8 +103,8 @@ impl Definition for Config {
                 (label, resource.id),
             ],
             horizon: wanted.horizon.filter(|set| !set.is_zero()).unwrap_or(usual),
-            delta: None,
             first_only: wanted.aggregation.is_none(),
+            ..Query::default()
         };
         let identity = auth.identity(context)?;
         Ok(Source::external(PubSub {
@@ -178,7 +178,7 @@ impl PubSub {
             self.is_counter.store(true, Relaxed);
         }
         let query = Query {
-            delta: Some(AGGREGATED_PERIOD),
+            aggregation: Some((AGGREGATED_PERIOD, "ALIGN_DELTA".into(), None)),
             ..self.query.clone()
         };
         let points = self.monitoring.newest(&query).await?;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::{
-    ConfigError, ErrorKind, Metric, ReadError, Secret, Source, cloud,
+    ConfigError, ErrorKind, Metric, ReadError, Secret, Source,
     gauge::{Measure, gauge},
     http::{Address, Client, Endpoint},
     kind::{About, Context, Definition, Kind},
@@ -182,7 +182,10 @@ impl Template<'_> {
         for (index, (_, mark, value)) in self.parts.iter().enumerate() {
             let value = value.as_deref().unwrap_or_default();
             // Jolokia writes a slash in a name as `!/`, and KEDA's users do that themselves.
-            let name = value.replace("!/", "/").replace('/', "!/");
+            let name = percent_decode_str(value)
+                .decode_utf8_lossy()
+                .replace("!/", "/")
+                .replace('/', "!/");
             let name = utf8_percent_encode(&name, ESCAPED).to_string();
             url = url.replace(mark, if index == 0 { value } else { &name });
         }
@@ -220,7 +223,6 @@ impl Jolokia {
         tls: Tls,
         context: &Context,
     ) -> Result<Self, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         let url = address.url().clone();
         let origin = origin.unwrap_or_else(|| format!("http://{}", url.authority()));
         let mut endpoint = Endpoint::new(address);

@@ -6,7 +6,7 @@ use url::Url;
 
 use super::instant_query::{self, MAX_URL_BYTES};
 use crate::{
-    ConfigError, Metric, ReadError, Source, cloud,
+    ConfigError, Metric, ReadError, Source,
     gauge::{Measure, gauge},
     http::{Address, Client, Endpoint, HttpAuth},
     kind::{About, Context, Definition, Kind},
@@ -45,7 +45,6 @@ parameters! {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         let mut endpoint = Endpoint::new(&self.address);
         if let Some(tenant) = &self.tenant {
             (endpoint.headers.set("X-Scope-OrgID", tenant))

@@ -8,7 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
 use crate::{
-    ConfigError, Metric, ReadError, Source, cloud,
+    ConfigError, Metric, ReadError, Source,
     gauge::{Measure, gauge},
     http::{Address, Client, Endpoint},
     kind::{About, Context, Definition, Kind},
@@ -62,7 +62,6 @@ impl Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         let scheme = if self.secure { "https" } else { "http" };
         let address = Address::parse(&format!("{scheme}://{}", self.endpoint))
             .ok()

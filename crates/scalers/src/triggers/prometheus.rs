@@ -6,11 +6,14 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use url::Url;
 
-use super::instant_query::{self, MAX_URL_BYTES};
+use super::{
+    instant_query::{self, MAX_URL_BYTES},
+    managed_prometheus::{CloudAuth, Managed},
+};
 use crate::{
-    ConfigError, Metric, Read, ReadError, Reading, Scaler, Source,
-    cloud::{self, CloudIdentity},
-    http::{Address, Client, Endpoint, Headers, HttpAuth},
+    ConfigError, Metric, Read, ReadError, Reading, Scaler, Source, cloud,
+    gauge::gauge,
+    http::{Address, Client, Endpoint, Headers, HttpAuth, Request},
     kind::{About, Context, Definition, Kind},
     parameters,
     params::{Pairs, Target},
@@ -22,7 +25,8 @@ pub(super) const KIND: Kind = Kind::of::<Config>(About {
     summary: "The value of an instant query, from Prometheus or any server with its query API. \
               The query must give at most one series. A scalar is an error, and a range counts as \
               empty. The metric is named `prometheus`.",
-    tested_against: "a real Prometheus, and local servers for authentication, TLS and faults",
+    tested_against: "a real Prometheus, and local servers for authentication, TLS and faults; never a \
+                     cloud's managed one",
 });
 
 parameters! {
@@ -47,16 +51,12 @@ parameters! {
         /// How long a read may take, instead of the operator's default.
         timeout: Option<Duration> = key("timeout"),
         auth: HttpAuth,
-        cloud: CloudIdentity,
+        cloud: CloudAuth,
     }
 }
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
-        if !self.auth.is_enabled() {
-            self.cloud.refuse()?;
-        }
         context.set_timeout(self.timeout);
 
         let mut endpoint = Endpoint::new(&self.address);
@@ -73,6 +73,22 @@ impl Definition for Config {
             return Err(ConfigError::new(message));
         }
 
+        if !self.auth.is_enabled()
+            && let Some(api) = self.cloud.api(&endpoint, &self.address, context)?
+        {
+            context.allow_calls(cloud::CALLS);
+            context.set_timeout(self.timeout);
+            let managed = Managed {
+                api,
+                request: Request::get(url),
+                ignore_null: self.ignore_null,
+            };
+            return Ok(gauge(
+                Metric::new("prometheus", self.threshold.get()),
+                self.activation,
+                managed,
+            ));
+        }
         Ok(Source::external(Prometheus {
             client: endpoint.client(context.backends)?,
             // A copy has no spare capacity.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::{
-    ConfigError, Metric, ReadError, Secret, Source, cloud,
+    ConfigError, Metric, ReadError, Secret, Source,
     gauge::{Measure, gauge},
     http::{Address, AuthMode, Client, Endpoint, HttpAuth},
     kind::{About, Context, Definition, Kind},
@@ -83,7 +83,6 @@ impl Parameters for Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         if context.trigger.metric_type == Some("Value") {
             context.warn(
                 "`metricType: Value` is honoured, where KEDA takes AverageValue for this type",

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 
 use futures::future::join_all;
 use serde_json::Value;
-use shoal_scalers::{ErrorKind, PodIdentity};
+use shoal_scalers::ErrorKind;
 use shoal_testbed::google::Series;
 
 use crate::{
@@ -12,14 +12,6 @@ use crate::{
     server::Server,
     spec::{Spec, value},
 };
-
-fn with_pod_identity(mut spec: Spec, provider: &str) -> Spec {
-    spec.credentials.pod_identity = Some(PodIdentity {
-        provider: provider.into(),
-        ..PodIdentity::default()
-    });
-    spec
-}
 
 /// A trigger whose key has one field changed.
 fn with_altered_key(cloud: &Cloud, field: &str, value: impl Into<Value>) -> Spec {
@@ -103,7 +95,10 @@ async fn a_wrong_key_backs_off_and_gains_nothing_from_the_right_one() {
     let before = cloud.google.requests();
     let error = value(&*wrong).await.unwrap_err();
     assert!(
-        error.kind() == ErrorKind::Auth && error.to_string().ends_with("invalid_grant"),
+        error.kind() == ErrorKind::Auth
+            && error
+                .to_string()
+                .ends_with("invalid_grant: Invalid JWT Signature."),
         "{error}"
     );
     assert_eq!(cloud.google.requests(), before);
@@ -113,8 +108,8 @@ async fn a_wrong_key_backs_off_and_gains_nothing_from_the_right_one() {
 #[tokio::test]
 async fn workload_identity_comes_first_and_brings_its_project() {
     let cloud = Cloud::start();
-    let scalers = [orders(), cloud.spec()]
-        .map(|spec| with_pod_identity(spec, "gcp").scaler_on(&cloud.backends));
+    let scalers =
+        [orders(), cloud.spec()].map(|spec| spec.identity("gcp").scaler_on(&cloud.backends));
     for scaler in &scalers {
         assert_eq!(value(&**scaler).await.unwrap(), 7.0);
     }
@@ -129,13 +124,7 @@ async fn the_administrator_can_name_the_project_of_the_workload_identity() {
     cloud
         .google
         .set_series("other", metric, "orders", [Series::Gauge(vec![2])]);
-    assert_eq!(
-        cloud
-            .value(&with_pod_identity(orders(), "gcp"))
-            .await
-            .unwrap(),
-        2.0
-    );
+    assert_eq!(cloud.value(&orders().identity("gcp")).await.unwrap(), 2.0);
 }
 
 #[tokio::test]
@@ -143,10 +132,7 @@ async fn the_operators_token_follows_no_redirect() {
     let elsewhere = Server::fixed("{}").await;
     let redirecting = Server::fixed(axum::response::Redirect::temporary(&elsewhere.url)).await;
     let cloud = Cloud::start_with(|settings| settings.gcp_monitoring_url = redirecting.url.clone());
-    cloud
-        .value(&with_pod_identity(orders(), "gcp"))
-        .await
-        .unwrap_err();
+    cloud.value(&orders().identity("gcp")).await.unwrap_err();
     assert_eq!(
         (redirecting.log().requests.len(), elsewhere.log().accepted),
         (1, 0)
@@ -159,7 +145,7 @@ fn unusable_credentials_are_named_without_being_quoted() {
     let altered = |field, text: &str| with_altered_key(&cloud, field, text);
     for (spec, words) in [
         (orders(), "Google credentials are missing"),
-        (with_pod_identity(orders(), "aws"), "`aws` is not available"),
+        (orders().identity("aws"), "Google credentials are missing"),
         (
             orders().with("credentials", "hunter2"),
             "must be the JSON file",

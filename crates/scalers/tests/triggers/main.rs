@@ -4,11 +4,13 @@
 #![allow(clippy::unwrap_used)]
 
 mod authority;
+mod checks;
 mod cluster;
 mod server;
 mod spec;
 
 mod auth;
+mod clouds;
 mod cron;
 mod examples;
 mod external;

@@ -1,6 +1,6 @@
 //! The `prometheus` trigger: its request, and what it makes of each answer.
 
-use shoal_scalers::{EmptyReply, ErrorKind, Metric, PodIdentity, Reading, observed};
+use shoal_scalers::{EmptyReply, ErrorKind, Metric, Reading, observed};
 use shoal_testbed::Prometheus;
 
 use crate::{
@@ -173,30 +173,5 @@ fn bad_parameters_are_refused_without_quoting_what_may_be_secret() {
             message.contains(key) && !message.contains("hunter2"),
             "{message}"
         );
-    }
-}
-
-#[test]
-fn cloud_identities_are_not_available() {
-    let plain = || Spec::prometheus("http://127.0.0.1");
-    let with_identity = |provider: &str| {
-        let mut spec = plain();
-        let provider = provider.into();
-        spec.credentials.pod_identity = Some(PodIdentity {
-            provider,
-            ..PodIdentity::default()
-        });
-        spec
-    };
-    with_identity("none").built();
-    for spec in [
-        with_identity("azure-workload"),
-        plain()
-            .with("awsRegion", "eu-west-1")
-            .auth("awsAccessKeyID", "id"),
-        plain().auth("GoogleApplicationCredentials", "{}"),
-        plain().with("credentialsFromEnv", "KEY"),
-    ] {
-        spec.refused("not available");
     }
 }

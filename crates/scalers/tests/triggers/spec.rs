@@ -1,9 +1,10 @@
 //! A trigger, written briefly.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use shoal_scalers::{
-    Backends, Built, ConfigError, Credentials, Read, ReadError, Scaler, Settings, Source, Trigger,
+    Backends, Built, ConfigError, Credentials, PodIdentity, Read, ReadError, Scaler, Settings,
+    Source, Trigger,
 };
 
 /// Patient enough for a busy machine. Tests of timeouts set their own.
@@ -20,7 +21,14 @@ pub fn backends() -> Backends {
 
 thread_local! {
     /// One for each test, as a connection's task ends with the runtime of the test that opened it.
-    static BACKENDS: Backends = backends();
+    static BACKENDS: RefCell<Backends> = backends().into();
+}
+
+/// Sets what this test's triggers are built on from now on.
+pub fn configure(change: impl FnOnce(&mut Settings)) {
+    let mut settings = settings();
+    change(&mut settings);
+    BACKENDS.set(Backends::new(settings).unwrap());
 }
 
 #[derive(Clone, Default)]
@@ -63,6 +71,19 @@ impl Spec {
 
     pub fn auth(mut self, key: &str, value: &str) -> Self {
         self.credentials.auth.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn identity(self, provider: &str) -> Self {
+        self.identity_with(provider, |_| {})
+    }
+
+    pub fn identity_with(mut self, provider: &str, change: impl FnOnce(&mut PodIdentity)) -> Self {
+        let provider = provider.into();
+        change(self.credentials.pod_identity.insert(PodIdentity {
+            provider,
+            ..PodIdentity::default()
+        }));
         self
     }
 
@@ -113,14 +134,16 @@ impl Spec {
     }
 
     pub fn built(&self) -> Built {
-        BACKENDS.with(|backends| self.build_on(backends)).unwrap()
+        BACKENDS
+            .with_borrow(|backends| self.build_on(backends))
+            .unwrap()
     }
 
     /// Asserts that the trigger cannot be built, for a reason with these words, and returns it.
     #[track_caller]
     pub fn refused(&self, words: &str) -> String {
         let message = BACKENDS
-            .with(|backends| self.build_on(backends))
+            .with_borrow(|backends| self.build_on(backends))
             .err()
             .expect("it was built")
             .to_string();
@@ -136,7 +159,7 @@ impl Spec {
     }
 
     pub fn scaler(&self) -> Box<dyn Scaler> {
-        BACKENDS.with(|backends| self.scaler_on(backends))
+        BACKENDS.with_borrow(|backends| self.scaler_on(backends))
     }
 
     pub async fn value(&self) -> Result<f64, ReadError> {

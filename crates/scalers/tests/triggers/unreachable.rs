@@ -4,12 +4,14 @@ use std::{collections::BTreeSet, env, fs, process::Command, time::Duration};
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
-use shoal_scalers::{Backends, PodIdentity, Scaler, Settings};
+use shoal_scalers::{
+    Backends, Scaler, Settings, cloud::CloudSettings, http::Address, params::Value,
+};
 use shoal_testbed::{
     tools,
     wait::{self, PATIENCE},
 };
-use tokio::{net::TcpSocket, runtime::Handle};
+use tokio::{net::TcpSocket, runtime::Handle, time::timeout};
 
 use crate::{
     server::Server,
@@ -21,13 +23,31 @@ const TYPES: &str = "
 activemq managementEndpoint=ADDRESS brokerName=b destinationName=q username=u +password=hunter2
 apache-kafka bootstrapServers=ADDRESS consumerGroup=g topic=t
 artemis-queue managementEndpoint=ADDRESS brokerName=b brokerAddress=a queueName=q username=u +password=hunter2
+aws-cloudwatch awsRegion=r awsEndpoint=http://ADDRESS +awsAccessKeyID=id +awsSecretAccessKey=hunter2 expression=e targetMetricValue=1
+aws-dynamodb awsRegion=r awsEndpoint=http://ADDRESS +awsAccessKeyID=id +awsSecretAccessKey=hunter2 tableName=t keyConditionExpression=k expressionAttributeNames={} expressionAttributeValues={} targetValue=1
+aws-dynamodb-streams awsRegion=r awsEndpoint=http://ADDRESS +awsAccessKeyID=id +awsSecretAccessKey=hunter2 tableName=t
+aws-kinesis-stream awsRegion=r awsEndpoint=http://ADDRESS +awsAccessKeyID=id +awsSecretAccessKey=hunter2 streamName=s
+aws-sqs-queue awsRegion=r awsEndpoint=http://ADDRESS +awsAccessKeyID=id +awsSecretAccessKey=hunter2 queueURL=q
+azure-app-insights cloud=Private activeDirectoryEndpoint=http://ADDRESS tenantId=t activeDirectoryClientId=c +activeDirectoryClientPassword=hunter2 appInsightsResourceURL=http://ADDRESS applicationInsightsId=a metricId=m metricAggregationType=avg metricAggregationTimespan=0:5 targetValue=1
+azure-blob +connection=BlobEndpoint=http://ADDRESS;QueueEndpoint=http://ADDRESS;SharedAccessSignature=sig=hunter2 blobContainerName=c
+azure-eventhub +connection=Endpoint=sb://ADDRESS;SharedAccessKeyName=n;SharedAccessKey=hunter2 +storageConnection=BlobEndpoint=http://ADDRESS;QueueEndpoint=http://ADDRESS;SharedAccessSignature=sig=hunter2 eventHubName=h
+azure-log-analytics cloud=Private activeDirectoryEndpoint=http://ADDRESS tenantId=t clientId=c +clientSecret=hunter2 logAnalyticsResourceURL=http://ADDRESS workspaceId=w query=q threshold=1
+azure-monitor cloud=Private activeDirectoryEndpoint=http://ADDRESS tenantId=t activeDirectoryClientId=c +activeDirectoryClientPassword=hunter2 azureResourceManagerEndpoint=http://ADDRESS subscriptionId=s resourceGroupName=g resourceURI=a/b/c metricName=m metricAggregationType=Total targetValue=1
+azure-pipelines organizationURL=http://ADDRESS/shop +personalAccessToken=hunter2 poolID=1
+azure-queue +connection=BlobEndpoint=http://ADDRESS;QueueEndpoint=http://ADDRESS;SharedAccessSignature=sig=hunter2 queueName=q
+azure-servicebus +connection=Endpoint=sb://ADDRESS;SharedAccessKeyName=n;SharedAccessKey=hunter2 queueName=q
 beanstalkd server=ADDRESS tube=t value=1
 cassandra clusterIPAddress=ADDRESS username=u +password=hunter2 keyspace=k query=q targetQueryValue=1
+datadog +datadogSite=http://ADDRESS +apiKey=hunter2 +appKey=hunter2 query=q{*} targetValue=1
 elasticsearch addresses=http://ADDRESS username=u +password=hunter2 index=i query={} valueLocation=v targetValue=1
 etcd endpoints=ADDRESS watchKey=k value=1 +username=u +password=hunter2
 external scalerAddress=ADDRESS
 external-push scalerAddress=ADDRESS
+gcp-cloudtasks projectID=shop queueName=q
 gcp-pubsub subscriptionName=projects/shop/subscriptions/orders
+gcp-stackdriver projectId=shop filter=f
+gcp-storage bucketName=b
+github-runner githubApiURL=http://ADDRESS owner=o runnerScope=org +personalAccessToken=hunter2
 kafka bootstrapServers=ADDRESS consumerGroup=g topic=t
 kubernetes-resource resourceKind=ConfigMap resourceName=n key=k targetValue=1
 kubernetes-workload podSelector=a=b value=1
@@ -37,6 +57,7 @@ mongodb +connectionString=mongodb://u:hunter2@ADDRESS dbName=d collection=c quer
 mssql +connectionString=sqlserver://u:hunter2@ADDRESS query=q targetValue=1
 mysql +connectionString=u:hunter2@tcp(ADDRESS)/d query=q queryValue=1
 nats-jetstream natsServerMonitoringEndpoint=ADDRESS account=a stream=s consumer=c
+new-relic +endpoint=http://ADDRESS +queryKey=hunter2 account=1 nrql=q threshold=1
 opensearch addresses=http://ADDRESS username=u +password=hunter2 index=i query={} valueLocation=v targetValue=1
 postgresql +connection=postgres://u:hunter2@ADDRESS/d query=q targetQueryValue=1
 prometheus serverAddress=http://ADDRESS query=q threshold=1
@@ -49,20 +70,17 @@ redis-cluster-streams addresses=ADDRESS +password=hunter2 stream=s
 redis-sentinel addresses=ADDRESS sentinelMaster=m listName=l
 redis-sentinel-streams addresses=ADDRESS sentinelMaster=m stream=s
 redis-streams address=ADDRESS stream=s
+selenium-grid url=http://ADDRESS
 temporal endpoint=ADDRESS taskQueue=q minConnectTimeout=0";
 
 const WITHOUT_BACKEND: [&str; 3] = ["cpu", "cron", "memory"];
 
-fn specs(address: &str) -> Vec<Spec> {
+pub fn specs(address: &str) -> Vec<Spec> {
     let spec = |line: &'static str| {
         let mut words = line.split(' ');
         let mut spec = Spec::new(words.next().unwrap());
-        if spec.kind == "gcp-pubsub" {
-            let provider = "gcp".into();
-            spec.credentials.pod_identity = Some(PodIdentity {
-                provider,
-                ..PodIdentity::default()
-            });
+        if spec.kind.starts_with("gcp-") {
+            spec = spec.identity("gcp");
         }
         words.fold(spec, |spec, word| {
             let (key, text) = word.split_once('=').unwrap();
@@ -80,8 +98,12 @@ fn specs(address: &str) -> Vec<Spec> {
 fn backends(address: &str) -> Result<Backends> {
     let url = format!("http://{address}");
     Ok(Backends::new(Settings {
-        timeout: Duration::from_millis(600),
+        timeout: Duration::from_millis(300),
         kube: Some(kube::Config::new(url.parse()?).try_into()?),
+        cloud: CloudSettings {
+            google_endpoint: Address::parse(&url).ok(),
+            ..CloudSettings::default()
+        },
         gcp_monitoring_url: url,
         gcp_metadata_host: address.into(),
         ..Settings::default()
@@ -131,7 +153,7 @@ async fn stays_level(address: &str, words: &[&str]) -> Result<()> {
     // A few attempts may be under way at any time. A type that leaks with each read goes over this.
     let limit = held().map(|warm| warm + 10);
     for _ in 0..20 {
-        unexplained(&scalers, words).await;
+        drop(timeout(Duration::from_millis(500), unexplained(&scalers, words)).await);
     }
     settles_at(limit).await?;
     drop(scalers);
@@ -170,5 +192,5 @@ async fn descriptors_and_tasks_stay_level() -> Result<()> {
     socket.bind(([127, 0, 0, 1], 0).into())?;
     stays_level(&socket.local_addr()?.to_string(), &["Connection refused"]).await?;
     let silent = Server::silent().await;
-    stays_level(silent.address(), &["within 600ms", "timeout", "timed out"]).await
+    stays_level(silent.address(), &["timeout", "timed out"]).await
 }

@@ -26,7 +26,12 @@ const KEY_ID: &str = "0123456789abcdef";
 const LIFETIME: Duration = Duration::from_secs(3599);
 const MAX_TOKENS: usize = 4096;
 /// Any of these allows `timeSeries.list`.
-const SCOPES: [&str; 3] = ["cloud-platform", "monitoring", "monitoring.read"];
+const SCOPES: [&str; 4] = [
+    "cloud-platform",
+    "devstorage.read_only",
+    "monitoring",
+    "monitoring.read",
+];
 
 pub(super) struct Issuer {
     pub token_uri: String,

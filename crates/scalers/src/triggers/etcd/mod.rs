@@ -10,7 +10,7 @@ use futures::stream::BoxStream;
 
 use self::driver::{Endpoint, Etcd, Key};
 use crate::{
-    ConfigError, Metric, Read, ReadError, Reading, Scaler, Secret, Source, cloud,
+    ConfigError, Metric, Read, ReadError, Reading, Scaler, Secret, Source,
     gauge::Measure,
     kind::{About, Context, Definition, Kind},
     net::Query,
@@ -68,7 +68,6 @@ impl Config {
 
 impl Definition for Config {
     fn build(mut self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         for endpoint in &mut self.endpoints {
             endpoint.secure.get_or_insert(self.switch == Switch::Enable);
         }

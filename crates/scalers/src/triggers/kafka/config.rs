@@ -7,11 +7,13 @@ use super::{
     cluster::{Access, Cluster},
     lag::Rules,
     offsets::Group,
-    sasl::{Hash, Login, Sasl},
+    sasl::{Hash, Issuer, Login, Sasl},
     selection::Selection,
 };
 use crate::{
-    ConfigError, Secret, Source, choices,
+    ConfigError, Secret, Source,
+    aws::{AwsAuth, Region},
+    choices, cloud,
     http::{self, Grant},
     kind::{Context, Definition},
     parameters,
@@ -25,7 +27,6 @@ const MAX_TOPIC_BYTES: usize = 249;
 const MAX_GROUP_BYTES: usize = i16::MAX as usize;
 
 const NO_KERBEROS: &str = "Kerberos (`sasl: gssapi`) is not available";
-const NO_MSK_IAM: &str = "AWS MSK IAM authentication (`aws_msk_iam`) is not available";
 
 choices! {
     enum Switch {
@@ -92,8 +93,9 @@ parameters! {
         username: Option<Secret> = auth("username"),
         /// The password for `sasl`.
         password: Option<Secret> = auth("password"),
-        /// For AWS MSK IAM, which is not available.
-        _aws_region: Option<String> = key("awsRegion"),
+        /// For `aws_msk_iam`: the cluster's region.
+        aws_region: Option<Region> = key("awsRegion"),
+        aws: AwsAuth,
     }
 }
 
@@ -111,7 +113,7 @@ parameters! {
         security: Security,
         /// Accept any certificate from the brokers.
         unsafe_ssl: bool = key("unsafeSsl").or("false"),
-        /// Where `oauthbearer` gets its tokens. `aws_msk_iam` is not available.
+        /// Where `oauthbearer` gets its tokens. `aws_msk_iam` signs them with an AWS identity.
         token_provider: TokenProvider = key("saslTokenProvider").from(&[Metadata, Auth]).or("bearer"),
         /// The OAuth2 token endpoint, for `oauthbearer`.
         token_url: Option<http::Address> = auth("oauthTokenEndpointUri"),
@@ -139,7 +141,7 @@ parameters! {
         /// never committed has no lag.
         topics: Vec<String> = key("topic").from(&[Metadata, Env]).or(""),
         consumer: Consumer,
-        /// How to log in. `plaintext` is SASL PLAIN. `gssapi` and `aws_msk_iam` are not available.
+        /// How to log in. `plaintext` is SASL PLAIN. `aws_msk_iam` is sent by OAUTHBEARER. `gssapi` is not available.
         sasl: ApacheSasl = key("sasl").from(&[Metadata, Auth]).or("none"),
         security: Security,
     }
@@ -166,6 +168,7 @@ impl Kafka {
         }
     }
 
+    /// `None` also for MSK, whose identity is known only when the trigger is built.
     fn sasl(&self) -> Result<Option<Sasl>, ConfigError> {
         let login = || self.security.login();
         Ok(Some(match self.sasl {
@@ -173,15 +176,17 @@ impl Kafka {
             KafkaSasl::Plain => Sasl::Plain(login()?),
             KafkaSasl::ScramSha256 => Sasl::Scram(Hash::Sha256, login()?),
             KafkaSasl::ScramSha512 => Sasl::Scram(Hash::Sha512, login()?),
+            KafkaSasl::OAuthBearer if self.is_msk() => return self.security.region().map(|_| None),
             KafkaSasl::OAuthBearer => Sasl::bearer(self.grant()?, &self.extensions)?,
             KafkaSasl::Gssapi => return Err(ConfigError::new(NO_KERBEROS)),
         }))
     }
 
+    fn is_msk(&self) -> bool {
+        self.sasl == KafkaSasl::OAuthBearer && self.token_provider == TokenProvider::AwsMskIam
+    }
+
     fn grant(&self) -> Result<Grant, ConfigError> {
-        if self.token_provider == TokenProvider::AwsMskIam {
-            return Err(ConfigError::new(NO_MSK_IAM));
-        }
         let Login { user, password } = self.security.login()?;
         Ok(Grant {
             token_url: required("oauthTokenEndpointUri", &self.token_url)?,
@@ -200,7 +205,13 @@ impl Kafka {
 
 impl Definition for Kafka {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        let (tls, sasl) = (self.security.tls(self.unsafe_ssl), self.sasl()?);
+        let msk = self
+            .is_msk()
+            .then(|| self.security.msk(&self.consumer.servers, context));
+        let (tls, sasl) = (
+            self.security.tls(self.unsafe_ssl),
+            msk.transpose()?.or(self.sasl()?),
+        );
         let topics = Vec::from_iter(self.topic);
         self.consumer.build(topics, tls, sasl, context)
     }
@@ -214,6 +225,7 @@ impl ApacheKafka {
         }
     }
 
+    /// `None` also for MSK, whose identity is known only when the trigger is built.
     fn sasl(&self) -> Result<Option<Sasl>, ConfigError> {
         let login = || self.security.login();
         Ok(Some(match self.sasl {
@@ -222,7 +234,7 @@ impl ApacheKafka {
             ApacheSasl::ScramSha256 => Sasl::Scram(Hash::Sha256, login()?),
             ApacheSasl::ScramSha512 => Sasl::Scram(Hash::Sha512, login()?),
             ApacheSasl::Gssapi => return Err(ConfigError::new(NO_KERBEROS)),
-            ApacheSasl::AwsMskIam => return Err(ConfigError::new(NO_MSK_IAM)),
+            ApacheSasl::AwsMskIam => return self.security.region().map(|_| None),
         }))
     }
 }
@@ -239,7 +251,9 @@ impl Definition for ApacheKafka {
                 )));
             }
         }
-        let (tls, sasl) = (self.security.tls(false), self.sasl()?);
+        let msk = (self.sasl == ApacheSasl::AwsMskIam)
+            .then(|| self.security.msk(&self.consumer.servers, context));
+        let (tls, sasl) = (self.security.tls(false), msk.transpose()?.or(self.sasl()?));
         self.consumer.build(self.topics, tls, sasl, context)
     }
 }
@@ -305,6 +319,31 @@ impl Security {
             key: self.key.clone(),
             key_password: self.key_password.clone(),
             unsafe_ssl,
+        })
+    }
+
+    fn region(&self) -> Result<Region, ConfigError> {
+        let region = self
+            .aws_region
+            .clone()
+            .filter(|_| self.tls == Switch::Enable);
+        region.ok_or_else(|| {
+            ConfigError::new("`aws_msk_iam` needs `awsRegion`, and `tls` set to enable")
+        })
+    }
+
+    fn msk(&self, servers: &[Address], context: &mut Context) -> Result<Sasl, ConfigError> {
+        context.allow_calls(cloud::CALLS);
+        let (identity, tenant) = (self.aws.clone().identity(context)?, context.tenant());
+        if identity.is_lent_to(tenant)? {
+            servers
+                .iter()
+                .try_for_each(|server| tenant.may_show(&server.host, true))?;
+        }
+        let tokens = Box::new(Issuer::Msk((identity, self.region()?)));
+        Ok(Sasl::Bearer {
+            tokens,
+            extensions: Secret::default(),
         })
     }
 

@@ -11,6 +11,7 @@ use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 use super::connection::Greeting;
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
+    aws::{Identity, Region, SigV4},
     http::{Grant, Tokens},
     params::Pairs,
 };
@@ -43,7 +44,7 @@ pub enum Hash {
 
 /// A way to log in. `T` is where tokens come from.
 #[derive(PartialEq, Eq, Hash)]
-pub enum Sasl<T = Box<Grant>> {
+pub enum Sasl<T = Box<Issuer>> {
     Plain(Login),
     Scram(Hash, Login),
     /// The extensions are as they are sent.
@@ -53,7 +54,15 @@ pub enum Sasl<T = Box<Grant>> {
     },
 }
 
-pub type Authenticator = Sasl<Arc<Tokens>>;
+#[derive(PartialEq, Eq, Hash)]
+pub enum Issuer<O = Grant, M = (Identity, Region)> {
+    OAuth(O),
+    Msk(M),
+}
+
+type Issuing = Issuer<Arc<Tokens>, Arc<SigV4>>;
+
+pub type Authenticator = Sasl<Issuing>;
 
 impl Sasl {
     pub fn bearer(grant: Grant, extensions: &Pairs) -> Result<Self, ConfigError> {
@@ -68,7 +77,7 @@ impl Sasl {
             encoded.extend([&pair, "\x01"]);
         }
         Ok(Self::Bearer {
-            tokens: Box::new(grant),
+            tokens: Box::new(Issuer::OAuth(grant)),
             extensions: encoded.into(),
         })
     }
@@ -78,7 +87,12 @@ impl Sasl {
             Self::Plain(login) => Sasl::Plain(login.clone()),
             Self::Scram(hash, login) => Sasl::Scram(*hash, login.clone()),
             Self::Bearer { tokens, extensions } => Sasl::Bearer {
-                tokens: Tokens::shared(Grant::clone(tokens), backends)?,
+                tokens: match &**tokens {
+                    Issuer::OAuth(grant) => Issuer::OAuth(Tokens::shared(grant.clone(), backends)?),
+                    Issuer::Msk((identity, region)) => {
+                        Issuer::Msk(SigV4::shared(identity, region, "kafka-cluster", backends)?)
+                    }
+                },
                 extensions: extensions.clone(),
             },
         })
@@ -182,10 +196,13 @@ impl Exchange<'_, '_> {
     /// RFC 7628.
     async fn bearer(
         &mut self,
-        tokens: &Tokens,
+        issuer: &Issuing,
         extensions: &Secret,
     ) -> Result<SaslAuthenticateResponse, ReadError> {
-        let token = tokens.get().await?;
+        let token = match issuer {
+            Issuer::OAuth(tokens) => tokens.get().await?,
+            Issuer::Msk(signer) => signer.kafka_token().await?,
+        };
         let (token, extensions) = (token.expose(), extensions.expose());
         if token.contains(char::is_control) {
             return Err(self.failed("the token holds a control character"));
@@ -197,7 +214,7 @@ impl Exchange<'_, '_> {
             Ok(_) => self.refused(),
             Err(error) => error,
         };
-        if error.kind() == ErrorKind::Auth {
+        if let (Issuer::OAuth(tokens), ErrorKind::Auth) = (issuer, error.kind()) {
             tokens.refused().await;
         }
         Err(error)

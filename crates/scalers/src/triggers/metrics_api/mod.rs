@@ -18,7 +18,7 @@ use self::{
 };
 use super::document::Finder;
 use crate::{
-    ConfigError, Metric, Read, ReadError, Reading, Scaler, Source, Trigger, cloud,
+    ConfigError, Metric, Read, ReadError, Reading, Scaler, Source, Trigger,
     http::{Address, Client, Endpoint, HttpAuth, Reply},
     kind::{About, Context, Definition, Kind},
     parameters,
@@ -98,7 +98,6 @@ impl Wanted {
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
         let Self { wanted, auth } = self;
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         refuse_metadata_server_headers(context.trigger)?;
         context.set_timeout(wanted.timeout);
 

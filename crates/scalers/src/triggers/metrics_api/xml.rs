@@ -1,15 +1,11 @@
 //! Finds a value in XML by a path of element names.
 
-use roxmltree::{Document, Error, Node, ParsingOptions};
+use roxmltree::Node;
 
-use crate::triggers::document::Fault;
-
-const MAX_NODES: u32 = 100_000;
-/// Of attributes in an element, and of namespaces in all. The parser compares them pair by pair.
-const MAX_NAMES: usize = 256;
+use crate::{triggers::document::Fault, xml};
 
 pub(super) fn find(body: &str, path: &str) -> Result<String, Fault> {
-    let document = parse(body)?;
+    let document = xml::parse(body, xml::MAX_NAMES).map_err(Fault::unreadable)?;
     let mut node = document.root();
     let mut names = path.split('.').peekable();
     while let Some(name) = names.next() {
@@ -31,23 +27,4 @@ pub(super) fn find(body: &str, path: &str) -> Result<String, Fault> {
     }
     let pieces = node.children().filter(Node::is_text);
     Ok(pieces.filter_map(|piece| piece.text()).collect())
-}
-
-fn parse(body: &str) -> Result<Document<'_>, Fault> {
-    // Each attribute has an `=`, and none can hold a `<`.
-    let crowded = |tag: &str| tag.matches('=').count() > MAX_NAMES;
-    if body.split('<').any(crowded) || body.matches("xmlns").count() > MAX_NAMES {
-        let why = format!("has over {MAX_NAMES} attributes in an element, or namespaces in all");
-        return Err(Fault::unreadable(why));
-    }
-    let options = ParsingOptions {
-        allow_dtd: false,
-        nodes_limit: MAX_NODES,
-        ..ParsingOptions::default()
-    };
-    Document::parse_with_options(body, options).map_err(|error| match error {
-        Error::DtdDetected => Fault::unreadable("has a DTD, which is not allowed"),
-        Error::NodesLimitReached => Fault::unreadable(format!("has over {MAX_NODES} nodes")),
-        _ => Fault::unreadable("is not valid XML"),
-    })
 }

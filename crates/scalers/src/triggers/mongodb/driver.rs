@@ -21,6 +21,17 @@ use crate::{
     tls::Tls,
 };
 
+/// Options of other drivers, which this one would refuse.
+const FOREIGN: [&str; 8] = [
+    "compressors",
+    "zlibCompressionLevel",
+    "zstdCompressionLevel",
+    "timeoutMS",
+    "ssl_ca_certs",
+    "sslCertificateAuthorityFile",
+    "sslVerifyCertificate",
+    "tlsAllowInvalidHostnames",
+];
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -36,6 +47,7 @@ impl Key {
         mut tls: Tls,
         context: &mut Context,
     ) -> Result<Self, ConfigError> {
+        let url = without_foreign_options(&url, context);
         let parsed = parse(&url)?;
         // The others log in with the operator's own identity, at an address that a tenant chose.
         let mechanism = parsed.credential.and_then(|login| login.mechanism);
@@ -84,6 +96,27 @@ impl Key {
     }
 }
 
+fn without_foreign_options(url: &Secret, context: &mut Context) -> Secret {
+    let Some((start, options)) = url.expose().split_once('?') else {
+        return url.clone();
+    };
+    let is_kept = |option: &&str| {
+        let name = option.split('=').next().unwrap_or_default();
+        let foreign = FOREIGN.iter().find(|it| it.eq_ignore_ascii_case(name));
+        foreign
+            .inspect(|name| {
+                context.warn(format!(
+                    "the connection string's option `{name}` has no effect"
+                ))
+            })
+            .is_none()
+    };
+    let kept: Vec<_> = options.split('&').filter(is_kept).collect();
+    format!("{start}?{}", kept.join("&"))
+        .trim_end_matches('?')
+        .into()
+}
+
 /// The driver's complaints may quote the password.
 fn parse(url: &Secret) -> Result<ConnectionString, ConfigError> {
     ConnectionString::parse(url.expose()).map_err(|_| {
@@ -98,6 +131,7 @@ pub struct Request {
     pub database: String,
     pub collection: String,
     pub filter: Document,
+    pub timeout: Duration,
 }
 
 pub struct Mongo {
@@ -188,7 +222,7 @@ impl Driver for Mongo {
         let collection = database.collection::<Document>(&request.collection);
         let count = collection
             .count_documents(request.filter.clone())
-            .max_time(self.timeout);
+            .max_time(request.timeout);
         Ok(count.await.map_err(explain)? as f64)
     }
 

@@ -3,12 +3,14 @@
 mod driver;
 mod pem_file;
 
+use std::time::Duration;
+
 use mongodb::bson::Document;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use self::driver::{Key, Mongo, Request};
 use crate::{
-    ConfigError, Metric, Secret, Source, choices, cloud,
+    ConfigError, Metric, Secret, Source, choices,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::{Address, Query},
@@ -59,6 +61,8 @@ parameters! {
         target: Target = key("queryValue"),
         /// The trigger is active above this number.
         activation: f64 = key("activationQueryValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
         /// A `mongodb://` or `mongodb+srv://` URL. It replaces the next five.
         connection: Option<Secret> = key("connectionString").from(&[Auth, Metadata, Env]),
         /// How the servers are found.
@@ -117,7 +121,7 @@ impl Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        context.allow_query(self.timeout);
         let key = Key::new(
             self.url()?,
             self.switch == Switch::Enable,
@@ -129,6 +133,7 @@ impl Definition for Config {
             database: self.database,
             collection: self.collection,
             filter: self.filter.0,
+            timeout: context.timeout(),
         };
         let query = Query::new(request, key, context, |key| {
             Mongo::new(key, context.backends)

@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     hash::{Hash, Hasher},
     mem,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use tiberius::{AuthMethod, Client, ColumnData, Config, EncryptionLevel, error::E
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use crate::{
-    Backends, ConfigError, ErrorKind, ReadError, Secret,
+    Backends, ConfigError, ErrorKind, ReadError, Secret, azure,
     net::{self, Capped, Dialer, Driver},
     tls::Tls,
     triggers::sql,
@@ -38,6 +39,7 @@ pub struct Key {
     pub server: Address,
     pub user: String,
     pub password: Secret,
+    pub entra: Option<azure::Grant>,
     pub database: Option<String>,
     pub application: Option<String>,
     pub read_only: bool,
@@ -50,6 +52,7 @@ pub struct Key {
 pub struct SqlServer {
     server: Address,
     config: Config,
+    entra: Option<Arc<azure::Tokens>>,
     /// Without TLS, which this protocol starts by itself.
     dialer: Dialer,
 }
@@ -82,6 +85,11 @@ impl SqlServer {
         Ok(Self {
             server: key.server.clone(),
             config,
+            entra: key
+                .entra
+                .as_ref()
+                .map(|it| azure::Tokens::shared(it, backends))
+                .transpose()?,
             dialer: Dialer::new(None, backends)?,
         })
     }
@@ -90,6 +98,9 @@ impl SqlServer {
         let mut config = self.config.clone();
         config.host(&server.host);
         config.port(server.port);
+        if let Some(tokens) = &self.entra {
+            config.authentication(AuthMethod::aad_token(tokens.get().await?.expose()));
+        }
         let stream = self.dialer.open_capped(server).await?;
         Ok(Client::connect(config, stream.compat_write()).await)
     }

@@ -3,6 +3,8 @@
 mod driver;
 mod dsn;
 
+use std::time::Duration;
+
 use tiberius::EncryptionLevel;
 
 use self::{
@@ -11,7 +13,7 @@ use self::{
 };
 use super::sql;
 use crate::{
-    ConfigError, Metric, Secret, Source, cloud,
+    ConfigError, Metric, Secret, Source, azure,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::Query,
@@ -54,6 +56,8 @@ parameters! {
         target: Target = key("targetValue"),
         /// The trigger is active above this value.
         activation: f64 = key("activationTargetValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
         /// A `sqlserver://` URL, or ADO's or ODBC's pairs. It replaces the next five.
         connection: Option<Secret> = key("connectionString").from(&[Auth, Env]),
         /// The server.
@@ -62,7 +66,7 @@ parameters! {
         port: Option<u16> = key("port").from(&[Auth, Metadata]),
         /// The user.
         user: Option<String> = key("username").from(&[Auth, Metadata]),
-        /// The password.
+        /// The password. Pod identity `azure-workload` replaces it and the user with a token.
         password: Option<Secret> = key("password").from(&[Auth, Env]),
         /// The database.
         database: Option<String> = key("database").from(&[Auth, Metadata]),
@@ -104,14 +108,27 @@ impl Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        context.allow_query(self.timeout);
         let options = match &self.connection {
             Some(text) => dsn::parse(text.expose())?,
             None => (self.parts().into_iter())
                 .filter_map(|(_, name, value)| Some((name.into(), value?)))
                 .collect(),
         };
-        let key = key(options, self.ca, context)?;
+        let mut key = key(options, self.ca, context)?;
+        if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
+            let identity = azure::Identity::workload(pod, context.tenant())?;
+            let (resource, is_encrypted) = (
+                identity.cloud().sql,
+                key.encryption.0 != EncryptionLevel::NotSupported,
+            );
+            key.entra = Some(identity.grant(
+                resource,
+                [&*key.server.host],
+                is_encrypted,
+                context.tenant(),
+            )?);
+        }
         let query = Query::new(self.query, key, context, |key| {
             SqlServer::new(key, context.backends)
         })?;
@@ -158,9 +175,11 @@ fn key(
         None => false,
     };
     let key = Key {
-        server: Address::of(&host, port)?,
+        server: Address::of(&host, port)
+            .or_else(|error| Address::parse(&host).map_err(|_| error))?,
         user: take("user id").unwrap_or_default(),
         password: take("password").unwrap_or_default().into(),
+        entra: None,
         database: take("database"),
         application: take("app name"),
         read_only: take("applicationintent").is_some_and(|it| it.eq_ignore_ascii_case("readonly")),

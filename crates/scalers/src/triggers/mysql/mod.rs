@@ -3,13 +3,15 @@
 mod driver;
 mod dsn;
 
+use std::time::Duration;
+
 use self::{
     driver::{Address, Key, MySql},
     dsn::Dsn,
 };
 use super::sql;
 use crate::{
-    ConfigError, Metric, Secret, Source, cloud,
+    ConfigError, Metric, Secret, Source,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::Query,
@@ -60,6 +62,8 @@ parameters! {
         target: Target = key("queryValue"),
         /// The trigger is active above this value.
         activation: f64 = key("activationQueryValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
         /// `user:password@tcp(host:port)/database?option=value`, or a `mysql://` URL. It replaces the next five.
         connection: Option<Secret> = key("connectionString").from(&[Auth, Env]),
         /// The server.
@@ -97,7 +101,7 @@ impl Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        context.allow_query(self.timeout);
         let dsn = match &self.connection {
             Some(text) => dsn::parse(text.expose())?,
             None => Dsn {

@@ -1,9 +1,10 @@
 //! Connects to PostgreSQL, runs a query, and cancels one that takes too long.
 
-use std::{borrow::Cow, pin::pin};
+use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
+use tokio::time::timeout;
 use tokio_postgres::{
     Client, Config, SimpleQueryMessage, config, error::Severity, tls::MakeTlsConnect,
 };
@@ -11,7 +12,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Backends, ConfigError, ErrorKind, ReadError, Secret, choices,
+    Backends, ConfigError, ErrorKind, ReadError, Secret, azure, choices,
     net::{self, Capped, Dialer, Driver, Rotation},
     tls::Tls,
     triggers::sql,
@@ -46,6 +47,7 @@ pub struct Key {
     pub servers: Vec<Address>,
     pub user: String,
     pub password: Option<Secret>,
+    pub entra: Option<azure::Grant>,
     pub database: Option<String>,
     pub application: Option<String>,
     /// The server's command-line options for the session.
@@ -59,6 +61,9 @@ pub struct Key {
 pub struct Postgres {
     servers: Rotation<Address>,
     wanted: Wanted,
+    standby_timeout: Duration,
+    /// Tokens in place of the password.
+    entra: Option<Arc<azure::Tokens>>,
     config: Config,
     /// Without TLS, which this protocol starts by itself.
     dialer: Dialer,
@@ -107,6 +112,12 @@ impl Postgres {
         Ok(Self {
             servers: Rotation::new(key.servers.clone())?,
             wanted: key.wanted,
+            standby_timeout: backends.settings().timeout,
+            entra: key
+                .entra
+                .as_ref()
+                .map(|it| azure::Tokens::shared(it, backends))
+                .transpose()?,
             config,
             dialer: Dialer::new(None, backends)?,
             tls: MakeRustlsConnect::new(tls?),
@@ -120,8 +131,12 @@ impl Postgres {
     }
 
     async fn open(&self, server: &Address, wanted: Wanted) -> Result<Connection, ReadError> {
+        let mut config = self.config.clone();
+        if let Some(tokens) = &self.entra {
+            config.password(tokens.get().await?.expose());
+        }
         let stream = self.dialer.open_capped(server).await?;
-        let opened = self.config.connect_raw(stream, self.tls(server)).await;
+        let opened = config.connect_raw(stream, self.tls(server)).await;
         let (client, task) = opened.map_err(|error| explain(server, &error))?;
         let mut connection = Connection {
             server: server.clone(),
@@ -159,9 +174,12 @@ impl Driver for Postgres {
             self.servers
                 .attempt(move |server| self.open(server, wanted))
         };
-        match attempt(self.wanted).await {
-            Err(_) if self.wanted == Wanted::PreferStandby => attempt(Wanted::Any).await,
-            outcome => outcome,
+        if self.wanted != Wanted::PreferStandby {
+            return attempt(self.wanted).await;
+        }
+        match timeout(self.standby_timeout, attempt(Wanted::Standby)).await {
+            Ok(Ok(standby)) => Ok(standby),
+            _ => attempt(Wanted::Any).await,
         }
     }
 
@@ -197,7 +215,8 @@ impl Connection {
                 match message {
                     SimpleQueryMessage::RowDescription(_) => has_columns = true,
                     SimpleQueryMessage::Row(row) if number.is_none() => {
-                        let cells = (0..row.len()).map(|index| row.get(index).map(Cow::from));
+                        let cell = |index| row.try_get(index).unwrap_or(Some("binary"));
+                        let cells = (0..row.len()).map(|index| cell(index).map(Cow::from));
                         number = Some(sql::number(cells));
                     }
                     SimpleQueryMessage::CommandComplete(_) => statements += 1,

@@ -3,13 +3,15 @@
 mod driver;
 mod dsn;
 
+use std::time::Duration;
+
 use self::{
     driver::{Address, Key, Postgres, SslMode, Wanted},
     dsn::Options,
 };
 use super::sql;
 use crate::{
-    ConfigError, Metric, Secret, Source, cloud,
+    ConfigError, Metric, Secret, Source, azure,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::Query,
@@ -55,6 +57,8 @@ parameters! {
         target: Target = key("targetQueryValue"),
         /// The trigger is active above this value.
         activation: f64 = key("activationTargetQueryValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
         /// A `postgresql://` URL, or `host=… user=…` pairs. It replaces the next six.
         connection: Option<Secret> = key("connection").from(&[Auth, Env]),
         /// The server.
@@ -63,7 +67,7 @@ parameters! {
         port: Option<String> = key("port").from(&[Auth, Metadata]),
         /// The user.
         user: Option<String> = key("userName").from(&[Auth, Metadata]),
-        /// The password.
+        /// The password. Pod identity `azure-workload` replaces it with a token.
         password: Option<Secret> = key("password").from(&[Auth, Env]),
         /// The database.
         database: Option<String> = key("dbName").from(&[Auth, Metadata]),
@@ -115,8 +119,24 @@ impl Config {
 
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
-        let key = key(self.options()?, self.tls, context)?;
+        context.allow_query(self.timeout);
+        let mut key = key(self.options()?, self.tls, context)?;
+        if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
+            let identity = azure::Identity::workload(pod, context.tenant())?;
+            let (resource, hosts) = (
+                identity.cloud().postgresql,
+                key.servers.iter().map(|it| &*it.host),
+            );
+            if matches!(key.ssl_mode, SslMode::Allow | SslMode::Prefer) {
+                key.ssl_mode = SslMode::Require;
+            }
+            key.entra = Some(identity.grant(
+                resource,
+                hosts,
+                key.ssl_mode != SslMode::Disable,
+                context.tenant(),
+            )?);
+        }
         let query = Query::new(self.query, key, context, |key| {
             Postgres::new(key, context.backends)
         })?;
@@ -175,6 +195,7 @@ fn key(mut options: Options, tls: Tls, context: &mut Context) -> Result<Key, Con
         servers: servers.collect::<Result<_, _>>()?,
         user: take(options, "user")?.ok_or_else(|| missing("user"))?,
         password: take(options, "password")?,
+        entra: None,
         database: take(options, "dbname")?.or(take(options, "database")?),
         application: take(options, "application_name")?,
         wanted: take(options, "target_session_attrs")?.unwrap_or(Wanted::Any),

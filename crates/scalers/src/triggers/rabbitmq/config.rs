@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use super::{Broker, RabbitMq, amqp, management::Management};
 use crate::{
-    ConfigError, Metric, Secret, Source, choices, cloud,
-    http::{Address, Grant},
+    ConfigError, Metric, Secret, Source, azure, choices,
+    http::{Address, Api, Endpoint, Grant},
     kind::{Context, Definition},
+    net::MAX_CONNECTIONS,
     parameters,
     params::{Reader, Target, Value},
     tls::{Switch, Tls},
+    turns::Turns,
 };
 
 const DEFAULT_LENGTH: f64 = 20.0;
@@ -91,8 +93,8 @@ parameters! {
         scopes: Vec<String> = auth("scopes").alias(&["scope"]).or(""),
         /// For OAuth: further fields of the token request, as `a=1&b=2`.
         endpoint_params: Option<Secret> = auth("endpointParams"),
-        /// For Azure workload identity, which is not available.
-        azure_resource: Option<String> = auth("workloadIdentityResource").warn("has no effect: Azure workload identity is not available"),
+        /// HTTP only, with pod identity `azure-workload`: what to get a token for.
+        azure_resource: Option<String> = auth("workloadIdentityResource"),
     }
     validate = Self::validate;
 }
@@ -160,9 +162,6 @@ impl Config {
 
 impl Definition for Config {
     fn build(mut self, context: &mut Context) -> Result<Source, ConfigError> {
-        if self.azure_resource.is_some() {
-            cloud::refuse_pod_identity(context.trigger.credentials)?;
-        }
         context.set_timeout(self.timeout);
         let (mode, target) = self.target().map_err(ConfigError::new)?;
         let metric = Metric::escaped(&format!("rabbitmq-{}", self.queue.name), target.get());
@@ -176,16 +175,39 @@ impl Definition for Config {
         let broker = if is_http {
             let address = Address::parse(self.host.expose())
                 .map_err(|why| ConfigError::new(format!("`host` {why}")))?;
-            let grant = self.token_url.map(|token_url| Grant {
-                token_url,
-                client_id: self.client_id.unwrap_or_default(),
-                client_secret: self.client_secret.unwrap_or_default(),
-                scopes: self.scopes,
-                extra_fields: self.endpoint_params.unwrap_or_default(),
-                tls: self.tls.clone(),
+            let mut endpoint = Endpoint::new(&address);
+            endpoint.oauth = self.token_url.map(|token_url| {
+                Box::new(Grant {
+                    token_url,
+                    client_id: self.client_id.unwrap_or_default(),
+                    client_secret: self.client_secret.unwrap_or_default(),
+                    scopes: self.scopes,
+                    extra_fields: self.endpoint_params.unwrap_or_default(),
+                    tls: self.tls.clone(),
+                })
             });
-            let api = Management::new(&address, self.queue, login, grant, self.tls, context)?;
-            Broker::Management(api)
+            endpoint.tls = self.tls;
+            if let Some((username, password)) = login {
+                (endpoint
+                    .headers
+                    .set_basic(username.expose(), password.expose()))
+                .map_err(ConfigError::new)?;
+            }
+            let turns = Turns::new(endpoint.clone(), MAX_CONNECTIONS, context)?;
+            let pod = self
+                .azure_resource
+                .and_then(|it| context.pod_identity(&[azure::WORKLOAD]).zip(Some(it)));
+            let api = match pod {
+                Some((pod, resource)) => {
+                    context.allow_query(self.timeout);
+                    let tenant = context.tenant();
+                    azure::Identity::workload(pod, tenant)?
+                        .api(endpoint, &address, &resource, tenant)?
+                }
+                None => Api::shared(endpoint, context.backends)?,
+            };
+            let api = Management::new(&address, self.queue, api, turns);
+            Broker::Management(api.into())
         } else {
             Broker::Amqp(amqp::query(
                 &self.host, self.queue, login, self.tls, context,

@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use url::Url;
 
 use super::config::{Operation, Queue};
 use crate::{
-    ConfigError, ReadError, Secret,
-    http::{Address, Client, Endpoint, Grant},
-    kind::Context,
-    net::MAX_CONNECTIONS,
-    tls::Tls,
+    ErrorKind, ReadError,
+    http::{Address, Api, Request},
     turns::Turns,
 };
 
@@ -25,23 +21,16 @@ pub struct Stats {
 }
 
 pub struct Management {
-    client: Arc<Client>,
+    api: Arc<Api>,
     turns: Turns,
-    url: Url,
-    /// Set if `url` lists the queues that match a regular expression.
+    request: Request,
+    /// Set if the request lists the queues that match a regular expression.
     operation: Option<Operation>,
     only_ready: bool,
 }
 
 impl Management {
-    pub fn new(
-        address: &Address,
-        queue: Queue,
-        login: Option<(Secret, Secret)>,
-        grant: Option<Grant>,
-        tls: Tls,
-        context: &Context,
-    ) -> Result<Self, ConfigError> {
+    pub fn new(address: &Address, queue: Queue, api: Arc<Api>, turns: Turns) -> Self {
         let path = address.url().path();
         let (prefix, vhost) = path.rsplit_once('/').unwrap_or_default();
         let vhost = percent_decode_str(vhost).decode_utf8_lossy();
@@ -59,32 +48,24 @@ impl Management {
                 .append_pair("page_size", &queue.page_size.to_string());
         }
 
-        let mut endpoint = Endpoint::new(address);
-        (endpoint.tls, endpoint.oauth) = (tls, grant.map(Box::new));
-        if let Some((username, password)) = login {
-            (endpoint
-                .headers
-                .set_basic(username.expose(), password.expose()))
-            .map_err(ConfigError::new)?;
-        }
-        Ok(Self {
-            turns: Turns::new(endpoint.clone(), MAX_CONNECTIONS, context)?,
-            client: endpoint.client(context.backends)?,
-            url,
+        Self {
+            api,
+            turns,
+            request: Request::get(url),
             operation: queue.regex.then_some(queue.operation),
             only_ready: queue.only_ready,
-        })
+        }
     }
 
     pub async fn stats(&self) -> Result<Stats, ReadError> {
-        let reply = self.turns.run(self.client.get(&self.url)).await?;
-        reply
-            .success()
-            .map_err(|error| match reply.status.as_u16() {
-                404 => error.because("there is no such queue or virtual host"),
-                401 => error.because("the login is wrong, or may not use the management API there"),
-                _ => error,
-            })?;
+        let reply = self.turns.run(self.api.call(&self.request)).await;
+        let reply = reply.map_err(|error| match error.kind() {
+            ErrorKind::Status(404) => error.because("there is no such queue or virtual host"),
+            ErrorKind::Status(401) => {
+                error.because("the login is wrong, or may not use the management API there")
+            }
+            _ => error,
+        })?;
         let Some(operation) = self.operation else {
             return self.of(&reply.json()?);
         };
@@ -92,8 +73,20 @@ impl Management {
         if page.page_count > 1 {
             return Err(ReadError::reply("more queues match than `pageSize` allows"));
         }
-        let all = page.items.iter().map(|queue| self.of(queue));
-        let all = all.collect::<Result<Vec<_>, _>>()?;
+        // A new queue has no statistics yet. That matters only if the others show no work.
+        let (all, unknown): (Vec<_>, Vec<_>) = page
+            .items
+            .iter()
+            .map(|it| self.of(it))
+            .partition(Result::is_ok);
+        let all: Vec<_> = all.into_iter().flatten().collect();
+        if let Some(error) = unknown.into_iter().next()
+            && all
+                .iter()
+                .all(|it| it.messages + it.published + it.delivered == 0.0)
+        {
+            return error;
+        }
         let combine = |field: fn(&Stats) -> f64| {
             let sum = all.iter().map(field).fold(0.0, |sum, value| sum + value);
             match operation {

@@ -2,7 +2,7 @@
 
 use super::server::{Address, Count, Key, Login, Redis, Request, Topology};
 use crate::{
-    ConfigError, Secret, cloud,
+    ConfigError, Secret,
     kind::Context,
     net::Query,
     parameters,
@@ -85,7 +85,6 @@ impl Server {
         count: Count,
         context: &mut Context,
     ) -> Result<Query<Redis>, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         for (host, &port) in self.hosts.iter().zip(&self.ports) {
             self.addresses.push(Address::of(host, Some(port))?);
         }

@@ -206,11 +206,20 @@ impl Node {
             redirect: None,
         };
         if let Some(password) = &login.password {
-            let username = login.username.as_ref().map(Secret::expose);
-            let command = ["AUTH"].into_iter().chain(username);
-            let command: Vec<_> = command.chain([password.expose()]).collect();
+            let username = login.username.as_ref().map_or("default", Secret::expose);
+            let mut outcome = node
+                .call::<()>(&["AUTH", username, password.expose()])
+                .await;
+            // Before Redis 6 there are no users.
+            if login.username.is_none()
+                && outcome
+                    .as_ref()
+                    .is_err_and(|it| it.kind() == ErrorKind::Reply)
+            {
+                outcome = node.call(&["AUTH", password.expose()]).await;
+            }
             // A server that does not know the command repeats its arguments.
-            (node.call::<()>(&command).await).map_err(|error| match error.kind() {
+            outcome.map_err(|error| match error.kind() {
                 ErrorKind::Connect | ErrorKind::Tls => error,
                 _ => {
                     let message = format!("{address} refused the username or password");

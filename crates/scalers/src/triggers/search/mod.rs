@@ -2,6 +2,8 @@
 
 mod client;
 
+use std::time::Duration;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::de::IgnoredAny;
 use serde_json::{Map, json};
@@ -9,7 +11,7 @@ use serde_json::{Map, json};
 use self::client::{Engines, Location};
 use super::document::json;
 use crate::{
-    ConfigError, Metric, Secret, Source, cloud,
+    ConfigError, Metric, Secret, Source,
     gauge::gauge,
     http::{Address, Headers},
     kind::{About, Context, Definition, Kind},
@@ -60,6 +62,8 @@ parameters! {
         target: Target = key("targetValue").from(&[Auth, Metadata]),
         /// The trigger is active above this value.
         activation: f64 = key("activationTargetValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
         /// Not used, as in KEDA.
         _metric_name: Option<String> = key("metricName").warn("has no effect"),
     }
@@ -129,7 +133,7 @@ impl Search {
         tls: Tls,
         context: &mut Context,
     ) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
+        context.allow_query(self.timeout);
         let indices = self.indices();
         let path = [&indices, "_search"]
             .into_iter()

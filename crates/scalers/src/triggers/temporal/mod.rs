@@ -9,7 +9,7 @@ use self::{
     proto::{deployment_request::Version, queue_request::Versions},
 };
 use crate::{
-    ConfigError, Metric, Secret, Source, cloud,
+    ConfigError, Metric, Secret, Source,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::{Query, grpc_address::Address},
@@ -89,7 +89,6 @@ impl Config {
 
 impl Definition for Config {
     fn build(mut self, context: &mut Context) -> Result<Source, ConfigError> {
-        cloud::refuse_pod_identity(context.trigger.credentials)?;
         let patience = Duration::from_secs(self.connect_seconds.into());
         context.set_timeout(Some(patience.max(context.timeout())));
 

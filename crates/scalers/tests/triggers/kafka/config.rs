@@ -59,7 +59,7 @@ fn servers_group_and_topic_may_come_from_the_container() {
 }
 
 #[test]
-fn kerberos_and_msk_iam_are_not_available() {
+fn kerberos_is_not_available() {
     for kind in KINDS {
         let spec = orders(kind).with("sasl", "gssapi");
         assert_eq!(
@@ -67,15 +67,6 @@ fn kerberos_and_msk_iam_are_not_available() {
             [spec.refused("Kerberos (`sasl: gssapi`) is not available")]
         );
     }
-    let msk = "AWS MSK IAM authentication (`aws_msk_iam`) is not available";
-    orders("apache-kafka")
-        .with("sasl", "aws_msk_iam")
-        .refused(msk);
-    orders("kafka")
-        .with("sasl", "oauthbearer")
-        .with("saslTokenProvider", "aws_msk_iam")
-        .with("awsRegion", "eu-west-1")
-        .refused(msk);
 }
 
 #[test]

@@ -80,6 +80,7 @@ async fn activemq_gives_a_queues_size() -> Result<()> {
         .reports("activemq-orders", 10.0, 3.0, true)
         .await?;
     assert_eq!(queue("eu/new orders").value().await?, 3.0);
+    assert_eq!(queue("eu!/new%20orders").value().await?, 3.0);
     queue("missing").fails("no such broker or queue").await?;
     queue("orders").auth("password", WRONG).fails("401").await?;
 

@@ -5,7 +5,6 @@ mod artemis;
 mod beanstalkd;
 #[cfg(feature = "cassandra")]
 mod cassandra;
-mod checks;
 mod etcd;
 mod loki;
 #[cfg(feature = "mongodb")]
@@ -27,18 +26,4 @@ mod search;
 mod tds;
 mod temporal;
 
-const PASSWORD: &str = "herring-and-sprat";
-const WRONG: &str = "hunter2";
-
-/// For setting a server up over HTTP.
-fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
-}
-
-/// The body of a reply that must be a success.
-async fn send(request: reqwest::RequestBuilder) -> anyhow::Result<String> {
-    let reply = request.send().await?;
-    let (status, body) = (reply.status(), reply.text().await?);
-    anyhow::ensure!(status.is_success(), "{status}: {body}");
-    Ok(body)
-}
+use crate::checks::{self, PASSWORD, WRONG, http, send};

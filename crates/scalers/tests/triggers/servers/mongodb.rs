@@ -7,9 +7,9 @@ use shoal_testbed::{Site, tools::Tool};
 
 use super::{
     PASSWORD, WRONG,
-    checks::{a_crowd_shares, fails, impatient, reads},
+    checks::{a_crowd_shares, fails, reads},
 };
-use crate::spec::{Spec, value};
+use crate::spec::Spec;
 
 const SERVER: Tool = Tool::pinned("mongod", &["mongodb=8.3.7"]);
 
@@ -104,10 +104,15 @@ async fn mongodb_counts_documents_ends_a_slow_count_and_heals() -> Result<()> {
         .insert_many((0..9000).map(at))
         .await?;
     let sleep = r#"{"$expr": {"$function": {"lang": "js", "args": [], "body": "function() { sleep(100) }"}}}"#;
-    let slow = filter(sleep)
-        .with("collection", "many")
-        .scaler_on(&impatient());
-    assert_eq!(value(&*slow).await.unwrap_err().kind(), ErrorKind::Timeout);
+    let _slow = filter(sleep).with("collection", "many").times_out().await?;
+    let foreign = trigger(
+        &format!("{}?compressors=zlib&timeoutMS=1", url(&address)),
+        "{}",
+    );
+    assert_eq!(
+        (foreign.built().warnings.len(), foreign.value().await?),
+        (2, 3.0)
+    );
     site.until("the count to end", async || {
         let running = root
             .database("admin")

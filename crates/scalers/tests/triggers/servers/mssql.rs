@@ -5,7 +5,7 @@ use shoal_scalers::ErrorKind;
 use shoal_testbed::wait::PATIENCE;
 
 use super::{PASSWORD, WRONG, tds};
-use crate::{authority::Authority, spec::Spec};
+use crate::{authority::Authority, clouds::entra::Entra, spec::Spec};
 
 #[tokio::test]
 async fn mssql_gives_a_querys_number_and_cancels_a_slow_one() -> Result<()> {
@@ -25,6 +25,13 @@ async fn mssql_gives_a_querys_number_and_cancels_a_slow_one() -> Result<()> {
     parts("three").reports("mssql", 2.0, 3.0, true).await?;
     assert!(parts("three").built().warnings[0].contains("not verified"));
     assert_eq!(parts("none").value().await?, 0.0);
+    assert_eq!(
+        parts("three")
+            .and(&[("host", server.address()), ("port", "")])
+            .value()
+            .await?,
+        3.0
+    );
     parts("null").fails("NULL").await?;
     parts("text").fails("not a number").await?;
     parts("missing").fails("Invalid object name").await?;
@@ -58,6 +65,16 @@ async fn mssql_gives_a_querys_number_and_cancels_a_slow_one() -> Result<()> {
     );
     let misnamed = with("hostNameInCertificate=other.invalid").auth("ca", &authority.pem());
     misnamed.fails("not valid for name").await?;
+
+    let _entra = Entra::start().await;
+    assert_eq!(
+        parts("three")
+            .auth("password", "")
+            .identity("azure-workload")
+            .value()
+            .await?,
+        3.0
+    );
 
     parts("forever").times_out().await?;
     tokio::time::timeout(PATIENCE, cancels.wait_for(|&count| count == 1)).await??;

@@ -1,5 +1,7 @@
 //! A real PostgreSQL.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use futures::future::join_all;
 use shoal_scalers::{Backends, ErrorKind, Settings};
@@ -10,6 +12,7 @@ use super::{
     checks::{a_crowd_shares, fails, reads},
 };
 use crate::{
+    clouds::entra::{self, Entra},
     server::Server,
     spec::{Spec, settings, value},
 };
@@ -128,6 +131,25 @@ async fn postgresql_gives_a_querys_number_or_says_why_not() -> Result<()> {
     trigger(&standby, count)
         .fails("target_session_attrs")
         .await?;
+    let silent = Server::silent().await;
+    let hung = url(
+        &format!("{},{}", postgres.address(), silent.address()),
+        "disable",
+    );
+    let hung = trigger(
+        &format!("{hung}&target_session_attrs=prefer-standby"),
+        count,
+    )
+    .with("timeout", "1m");
+    let timeout = Duration::from_millis(200);
+    reads(
+        &*hung.scaler_on(&Backends::new(Settings {
+            timeout,
+            ..settings()
+        })?),
+        3.0,
+    )
+    .await?;
     assert!(with("passfile=x").built().warnings[0].contains("passfile"));
 
     // Holds the pool open, so that what one query leaves behind would meet the next.
@@ -140,6 +162,10 @@ async fn postgresql_gives_a_querys_number_or_says_why_not() -> Result<()> {
         ("SELECT 'NaN'::float", "NaN"),
         ("SELECT repeat('1', 9000000)", "over the limit"),
         ("BEGIN; SELECT 1", "one statement"),
+        (
+            "DECLARE c BINARY CURSOR FOR SELECT -1; FETCH c",
+            "one statement",
+        ),
         ("SET search_path = shop", "no rows"),
         ("SELECT count(*) FROM jobs", "does not exist"),
     ] {
@@ -148,7 +174,7 @@ async fn postgresql_gives_a_querys_number_or_says_why_not() -> Result<()> {
     a_crowd_shares(postgres.port, |at| trigger(&url(at, "disable"), count), 3.0).await?;
 
     let relay = Server::relay(postgres.port, None).await;
-    let idle_timeout = std::time::Duration::from_millis(200);
+    let idle_timeout = Duration::from_millis(200);
     let brief = Backends::new(Settings {
         idle_timeout,
         ..settings()
@@ -209,6 +235,15 @@ async fn postgresql_is_verified_and_its_logins_heal() -> Result<()> {
         .run(&format!("ALTER USER reader PASSWORD '{WRONG}'"))
         .await?;
     reads(&*reader, 7.0).await?;
+
+    let entra = Entra::start().await;
+    let token = entra::token("https://ossrdbms-aad.database.windows.net");
+    postgres
+        .run(&format!("CREATE USER managed PASSWORD '{token}'"))
+        .await?;
+    let managed = trigger(&format!("postgres://managed@{address}/postgres"), encrypted);
+    assert_eq!(managed.identity("azure-workload").value().await?, 1.0);
+    assert_eq!(entra.server.log().requests.len(), 1);
 
     let server = site.sandbox.process("server")?;
     server.signal(Signal::INT)?;

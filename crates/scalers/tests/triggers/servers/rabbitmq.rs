@@ -13,6 +13,7 @@ use super::{
     http, send,
 };
 use crate::{
+    clouds::entra::{self, Entra},
     server::{Asked, Server},
     spec::{Spec, value},
 };
@@ -218,5 +219,24 @@ async fn the_management_api_takes_an_oauth_token_and_may_leave_out_unacknowledge
     assert_eq!(asked.headers()["authorization"], "Bearer granted");
     spec.auth("host", "amqp://127.0.0.1")
         .refused("needs the management API");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_new_queue_is_left_out_unless_the_others_are_idle_and_azure_tokens_are_sent() -> Result<()>
+{
+    let page = |busy| {
+        Server::fixed(json!({"page_count": 1, "items": [{}, {"messages": busy}]}).to_string())
+    };
+    let (busy, idle, _entra) = (page(4).await, page(0).await, Entra::start().await);
+    queue(&idle.url, ".*")
+        .with("useRegex", "true")
+        .fails("no statistics")
+        .await?;
+    let spec = queue(&busy.url, ".*")
+        .with("useRegex", "true")
+        .auth("workloadIdentityResource", "api://rabbit");
+    assert_eq!(spec.identity("azure-workload").value().await?, 4.0);
+    assert!(entra::bears(&busy.last(), "api://rabbit"));
     Ok(())
 }

@@ -130,6 +130,7 @@ async fn redis_logins_are_checked_and_heal() -> Result<()> {
     reads(&*user, 2.0).await?;
 
     let scaler = list(port).scaler();
+    call(&site, port, "ACL SETUSER default nopass").await?;
     reads(&*scaler, 2.0).await?;
     server.kill();
     fails(&*scaler, "Connection refused").await?;

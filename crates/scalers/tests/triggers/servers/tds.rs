@@ -10,7 +10,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use tokio::sync::watch;
 
 use super::PASSWORD;
-use crate::server::Server;
+use crate::{clouds::entra, server::Server};
 
 const REPLY: u8 = 0x04;
 const ATTENTION: u8 = 0x06;
@@ -86,7 +86,11 @@ fn serve(
         .iter()
         .map(|byte| (byte ^ 0xa5).rotate_left(4))
         .collect();
-    if (field(40), &*password, field(68)) != (&*utf16("sa"), &*utf16(PASSWORD), &*utf16("shop")) {
+    let token = utf16(&entra::token("https://database.windows.net"));
+    let has_token = login.windows(token.len()).any(|bytes| bytes == token);
+    if !has_token
+        && (field(40), &*password, field(68)) != (&*utf16("sa"), &*utf16(PASSWORD), &*utf16("shop"))
+    {
         return send(&mut link, REPLY, &error(18456, "Login failed for user."));
     }
     let acknowledged = [0xad, 10, 0, 1, 0x74, 0, 0, 4, 0, 16, 0, 0, 0];

@@ -1,18 +1,35 @@
 //! What is asked of many trigger types.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail, ensure};
 use futures::future::try_join_all;
-use shoal_scalers::{Backends, ErrorKind, ReadError, Scaler, Settings};
+use shoal_scalers::{ErrorKind, ReadError, Scaler};
 use shoal_testbed::wait::{self, PATIENCE};
 
-use super::{PASSWORD, WRONG};
 use crate::{
     authority::Authority,
     server::Server,
     spec::{self, READ, Spec, value},
 };
+
+pub const PASSWORD: &str = "herring-and-sprat";
+pub const WRONG: &str = "hunter2";
+
+/// For setting a server up over HTTP.
+pub fn http() -> reqwest::Client {
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_danger_accept_invalid_certs(true)
+        .build()
+        .unwrap()
+}
+
+/// The body of a reply that must be a success.
+pub async fn send(request: reqwest::RequestBuilder) -> Result<String> {
+    let reply = request.send().await?;
+    let (status, body) = (reply.status(), reply.text().await?);
+    ensure!(status.is_success(), "{status}: {body}");
+    Ok(body)
+}
 
 impl Spec {
     pub async fn reads(&self, expected: f64) -> Result<()> {
@@ -42,7 +59,7 @@ impl Spec {
 
     /// A read that the server cannot finish.
     pub async fn times_out(&self) -> Result<Box<dyn Scaler>> {
-        let scaler = self.scaler_on(&impatient());
+        let scaler = self.clone().with("timeout", "3s").scaler();
         ensure!(says(value(&*scaler).await, "")? == ErrorKind::Timeout);
         Ok(scaler)
     }
@@ -57,15 +74,6 @@ impl Spec {
         );
         Ok(())
     }
-}
-
-pub fn impatient() -> Backends {
-    let timeout = Duration::from_secs(3);
-    Backends::new(Settings {
-        timeout,
-        ..Settings::default()
-    })
-    .unwrap()
 }
 
 pub fn says(outcome: Result<f64, ReadError>, words: &str) -> Result<ErrorKind> {

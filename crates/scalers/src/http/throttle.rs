@@ -1,21 +1,20 @@
-//! Leaves a server alone for a while after it has answered 429.
+//! Leaves a server alone for a while after it has said that an account's limit is reached.
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode, header::RETRY_AFTER};
+use http::{HeaderMap, header::RETRY_AFTER};
 use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{
-    ErrorKind, ReadError,
-    http::{Client, Reply, Request},
-};
+use crate::{ErrorKind, ReadError};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-/// Google's quotas are counted by the minute.
+/// Most quotas are counted by the minute.
 const LONGEST_OWN_PAUSE: Duration = Duration::from_secs(60);
-const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(300);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+/// GitHub's and Datadog's are counted by the hour.
+const LONGEST_RESET: Duration = Duration::from_hours(1);
 
 #[derive(Default)]
 pub(super) struct Throttle(Mutex<Option<Pause>>);
@@ -28,49 +27,60 @@ struct Pause {
 
 impl Throttle {
     /// Fails at once during a pause, since waiting would outlast the read.
-    pub async fn send(&self, client: &Client, request: Request) -> Result<Reply, ReadError> {
-        self.check()?;
-        let reply = client.send(request).await?;
-        self.note(reply.status, &reply.headers);
-        Ok(reply)
-    }
-
-    fn check(&self) -> Result<(), ReadError> {
+    pub fn check(&self, peer: &str) -> Result<(), ReadError> {
         match *self.0.lock() {
             Some(Pause { until, length }) if Instant::now() < until => Err(ReadError::new(
                 ErrorKind::Status(429),
-                format!("Google answered 429 Too Many Requests, so calls pause for {length:.0?}"),
+                format!(
+                    "the rate limit of {peer} is reached (429), so calls pause for {length:.0?}"
+                ),
             )),
             _ => Ok(()),
         }
     }
 
-    fn note(&self, status: StatusCode, headers: &HeaderMap) {
+    /// Even a success may ask for a pause. Returns whether there is one.
+    pub fn note(&self, is_throttled: bool, headers: &HeaderMap) -> bool {
         let now = Instant::now();
         let mut pause = self.0.lock();
+        let asked = retry_after(headers).max(reset(headers));
         // A reply that was on its way when the pause began neither ends nor doubles it.
-        if pause.is_some_and(|pause| now < pause.until) {
-            return;
-        }
-        let doubled = pause.map_or(FIRST_PAUSE, |last| LONGEST_OWN_PAUSE.min(last.length * 2));
-        *pause = (status == StatusCode::TOO_MANY_REQUESTS).then(|| {
-            let asked = retry_after(headers);
-            let length = asked.map_or(doubled, |asked| {
-                asked.clamp(FIRST_PAUSE, LONGEST_ASKED_PAUSE)
+        if pause.is_none_or(|pause| now >= pause.until) {
+            let doubled = pause.map_or(FIRST_PAUSE, |last| LONGEST_OWN_PAUSE.min(last.length * 2));
+            let length = asked
+                .map(|asked| asked.max(FIRST_PAUSE))
+                .or(is_throttled.then_some(doubled));
+            *pause = length.map(|length| Pause {
+                until: now + length,
+                length,
             });
-            let until = now + length;
-            Pause { until, length }
-        });
+        }
+        is_throttled || asked.is_some()
     }
 }
 
 /// The header holds either seconds or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    text.parse().map(Duration::from_secs).ok().or_else(|| {
+    let asked = text.parse().map(Duration::from_secs).ok().or_else(|| {
         let date = DateTimeParser::new().parse_timestamp(text).ok()?;
         date.duration_since(Timestamp::now()).try_into().ok()
-    })
+    });
+    Some(asked?.min(LONGEST_RETRY_AFTER))
+}
+
+/// When a quota that is used up returns. Datadog gives the seconds until then, and others the time.
+fn reset(headers: &HeaderMap) -> Option<Duration> {
+    let number = |name| headers.get(name)?.to_str().ok()?.parse::<u64>().ok();
+    let reset =
+        number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;
+    let now = Timestamp::now().as_second().unsigned_abs();
+    let seconds = if reset > now / 2 {
+        reset.saturating_sub(now)
+    } else {
+        reset
+    };
+    Some(Duration::from_secs(seconds).min(LONGEST_RESET))
 }
 
 #[cfg(test)]
@@ -80,10 +90,10 @@ mod tests {
     /// For how many seconds a reply stops calls.
     async fn pause_after(throttle: &Throttle, status: u16, retry_after: Option<&str>) -> u32 {
         let headers = retry_after.map(|text| (RETRY_AFTER, text.parse().unwrap()));
-        throttle.note(status.try_into().unwrap(), &headers.into_iter().collect());
+        throttle.note(status == 429, &headers.into_iter().collect());
         let mut seconds = 0;
-        while throttle.check().is_err() {
-            throttle.note(StatusCode::OK, &HeaderMap::new());
+        while throttle.check("it").is_err() {
+            throttle.note(false, &HeaderMap::new());
             tokio::time::advance(Duration::from_secs(1)).await;
             seconds += 1;
         }

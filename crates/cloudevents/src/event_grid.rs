@@ -1,0 +1,80 @@
+//! A topic of Azure Event Grid, and the login that a source's `authenticationRef` gives for it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use shoal_api::AuthenticationRef;
+use shoal_credentials::{Pod, Resolver, Subscription};
+use shoal_scalers::{
+    Backends, ErrorKind, ReadError,
+    cloud::{self, Tenant},
+    http::{Address, Api, Request},
+};
+use tokio::sync::Mutex;
+
+pub struct Topic {
+    resolver: Arc<Resolver>,
+    backends: Arc<Backends>,
+    namespace: String,
+    authentication: AuthenticationRef,
+    /// Keeps the credentials fresh, and the last login's tokens.
+    held: Mutex<(Subscription, Option<Arc<Api>>)>,
+}
+
+impl Topic {
+    pub fn new(
+        resolver: Arc<Resolver>,
+        backends: Arc<Backends>,
+        namespace: &str,
+        authentication: AuthenticationRef,
+    ) -> Self {
+        let held = Mutex::new((Subscription::new(|| {}), None));
+        Self {
+            resolver,
+            backends,
+            namespace: namespace.into(),
+            authentication,
+            held,
+        }
+    }
+
+    pub async fn publish(&self, address: &Address, event: Value) -> Result<(), ReadError> {
+        let api = self
+            .log_in(address)
+            .await
+            .map_err(|why| ReadError::new(ErrorKind::Auth, why))?;
+        let mut url = address.url().clone();
+        url.set_query(Some("api-version=2018-01-01"));
+        let batch = json!([event]).to_string();
+        api.call(&Request::post(
+            url,
+            "application/cloudevents-batch+json; charset=utf-8",
+            batch,
+        ))
+        .await
+        .map(drop)
+    }
+
+    async fn log_in(&self, address: &Address) -> Result<Arc<Api>, String> {
+        let (subscription, last) = &mut *self.held.lock().await;
+        let request = shoal_credentials::Request {
+            namespace: &self.namespace,
+            pod: Pod::Template(&Default::default()),
+            container: None,
+            authentication: Some(&self.authentication),
+            env_names: &[],
+        };
+        let resolved = self
+            .resolver
+            .resolve(request, subscription)
+            .await
+            .map_err(|why| why.to_string())?;
+        let tenant = Tenant {
+            namespace: &self.namespace,
+            backends: &self.backends,
+        };
+        let api = cloud::event_grid(address, &resolved.credentials, tenant)
+            .map_err(|why| [vec![why.to_string()], resolved.gaps].concat().join("; "))?;
+        Ok(last.insert(api).clone())
+    }
+}

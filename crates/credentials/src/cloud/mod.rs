@@ -1,0 +1,11 @@
+//! The clouds' identities, and their secret stores as sources of credentials.
+
+mod args;
+mod identity;
+mod store;
+
+pub(crate) use self::{
+    args::CloudArgs,
+    identity::{pod_identity, workload_role},
+    store::{Block, Store},
+};

@@ -1,0 +1,294 @@
+//! One `azureKeyVault`, `gcpSecretManager` or `awsSecretManager` block, with its login, is one source.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use shoal_api::{
+    AwsSecretManager, AzureKeyVault, GcpSecretManager, PodIdentityProvider, SecretValue,
+    TriggerAuthenticationSpec,
+};
+use shoal_scalers::{
+    ConfigError, ErrorKind, ReadError, Secret,
+    cloud::{SecretName, SecretStore, StoreLogin, Tenant},
+};
+use tokio::time::timeout;
+
+use super::{pod_identity, workload_role};
+use crate::{
+    Error, Request,
+    error::quoted,
+    lookup::{Gap, Lookup},
+    source::{Kind, Source},
+    vault::Values,
+};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_SECRETS: usize = 64;
+const MAX_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Store {
+    Azure(AzureKeyVault),
+    Google(GcpSecretManager),
+    Aws(AwsSecretManager),
+}
+
+/// A parameter, its secret, and the key to take from it if it is JSON.
+type Entry<'a> = (&'a str, SecretName<'a>, Option<&'a str>);
+
+fn filled(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+impl Store {
+    /// In rising precedence.
+    pub fn all(spec: &TriggerAuthenticationSpec) -> Vec<Self> {
+        let stores = [
+            spec.azure_key_vault.clone().map(Self::Azure),
+            spec.gcp_secret_manager.clone().map(Self::Google),
+            spec.aws_secret_manager.clone().map(Self::Aws),
+        ];
+        stores.into_iter().flatten().collect()
+    }
+
+    pub fn entries(&self) -> Vec<Entry<'_>> {
+        let named = |name, version, stage| SecretName {
+            name,
+            version: filled(version),
+            stage,
+        };
+        match self {
+            Self::Azure(store) => store
+                .secrets
+                .iter()
+                .map(|it| (&*it.parameter, named(&it.name, &it.version, None), None))
+                .collect(),
+            Self::Google(store) => store
+                .secrets
+                .iter()
+                .map(|it| (&*it.parameter, named(&it.id, &it.version, None), None))
+                .collect(),
+            Self::Aws(store) => (store.secrets.iter())
+                .map(|it| {
+                    (
+                        &*it.parameter,
+                        named(&it.name, &it.version_id, filled(&it.version_stage)),
+                        filled(&it.secret_key),
+                    )
+                })
+                .collect(),
+        }
+    }
+
+    fn identity(&self) -> Option<&shoal_api::PodIdentity> {
+        let identity = match self {
+            Self::Azure(store) => &store.pod_identity,
+            Self::Google(store) => &store.pod_identity,
+            Self::Aws(store) => &store.pod_identity,
+        };
+        identity
+            .as_ref()
+            .filter(|it| it.provider != PodIdentityProvider::None)
+    }
+
+    fn key_references(&self) -> Vec<&SecretValue> {
+        match self {
+            Self::Azure(store) => store
+                .credentials
+                .iter()
+                .map(|it| &it.client_secret)
+                .collect(),
+            Self::Google(store) => store
+                .credentials
+                .iter()
+                .map(|it| &it.client_secret)
+                .collect(),
+            Self::Aws(store) => (store.credentials.iter())
+                .flat_map(|it| {
+                    [&it.access_key, &it.access_secret_key]
+                        .into_iter()
+                        .chain(&it.access_token)
+                })
+                .collect(),
+        }
+    }
+
+    /// The block with its login, and the namespace whose rights it is read with.
+    pub async fn block<'a>(
+        &self,
+        lookup: &mut Lookup<'_>,
+        request: &Request<'a>,
+        home: &'a str,
+    ) -> Result<(Block, &'a str), Error> {
+        let mut login = Login {
+            store: self.clone(),
+            keys: Vec::new(),
+            role: None,
+        };
+        if let Some(identity) = self.identity() {
+            login.role = workload_role(lookup, request, identity).await?;
+        } else {
+            for key in self.key_references() {
+                let to = &key.value_from.secret_key_ref;
+                let key = lookup.value(&Kind::Secret, home, &to.name, &to.key).await?;
+                let key = key.map_err(|(Gap::Missing(why) | Gap::Skipped(why))| {
+                    Error::unusable("the secret store's login", format!("is missing: {why}"))
+                })?;
+                login.keys.push(key.expose().trim().into());
+            }
+        }
+        let namespace = if login.role.is_some() {
+            request.namespace
+        } else {
+            home
+        };
+        Ok((
+            Block(serde_json::json!(login).to_string().into()),
+            namespace,
+        ))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Login {
+    store: Store,
+    /// The values of the store's `key_references`.
+    keys: Vec<String>,
+    role: Option<String>,
+}
+
+impl Login {
+    fn open(&self, tenant: Tenant) -> Result<SecretStore, ConfigError> {
+        fn pick<K>(
+            login: &Login,
+            provider: &str,
+            keys: Option<K>,
+        ) -> Result<StoreLogin<K>, ConfigError> {
+            match (login.store.identity().map(pod_identity), keys) {
+                (None, Some(keys)) => Ok(StoreLogin::Keys(keys)),
+                (Some(mut pod), _) if pod.provider == provider => {
+                    pod.role_arn = login.role.clone().or(pod.role_arn);
+                    Ok(StoreLogin::Pod(pod))
+                }
+                _ => Err(ConfigError::new(format!(
+                    "it needs `credentials`, or a `podIdentity` of its own from {provider}"
+                ))),
+            }
+        }
+
+        let key = |index: usize| self.keys.get(index).map(|text| Secret::from(&**text));
+        match &self.store {
+            Store::Aws(store) => {
+                let keys = key(0).zip(key(1)).map(|(id, secret)| (id, secret, key(2)));
+                SecretStore::aws(pick(self, "aws", keys)?, filled(&store.region), tenant)
+            }
+            Store::Google(_) => SecretStore::google(pick(self, "gcp", key(0))?, tenant),
+            Store::Azure(store) => {
+                let keys = store
+                    .credentials
+                    .clone()
+                    .zip(key(0))
+                    .map(|(it, secret)| (it.tenant_id, it.client_id, secret));
+                let cloud = (store.cloud.as_ref()).map(|it| {
+                    (
+                        &*it.kind,
+                        [&it.key_vault_resource_url, &it.active_directory_endpoint].map(filled),
+                    )
+                });
+                SecretStore::azure(
+                    pick(self, "azure-workload", keys)?,
+                    &store.vault_uri,
+                    cloud,
+                    tenant,
+                )
+            }
+        }
+    }
+}
+
+/// A [`Login`] as JSON, so that it can be compared and ordered.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Block(Arc<str>);
+
+/// It may hold keys.
+impl fmt::Debug for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Block")
+    }
+}
+
+impl Block {
+    /// `kept` holds the store's tokens from one read to the next.
+    pub async fn read(
+        &self,
+        source: &Source,
+        tenant: Tenant<'_>,
+        kept: &mut Option<Box<SecretStore>>,
+    ) -> Result<Values, Error> {
+        let login: Login = serde_json::from_str(&self.0).expect("it was written from this type");
+        let entries = login.store.entries();
+        if entries.len() > MAX_SECRETS {
+            return Err(Error::TooLarge {
+                limit: MAX_SECRETS,
+                of: "secrets from one store",
+            });
+        }
+        let store = login
+            .open(tenant)
+            .map_err(|why| Error::unusable(source, format!("cannot be used: {why}")))?;
+        let store = kept.insert(store.into());
+
+        let (mut values, mut secrets) = (Values::new(), Vec::<(&SecretName, Secret)>::new());
+        for (parameter, name, key) in &entries {
+            // Keys of one secret share a read, so that a user and its password belong together.
+            if !secrets.iter().any(|(known, _)| *known == name) {
+                let late = || {
+                    Err(ReadError::new(
+                        ErrorKind::Timeout,
+                        format!("no answer within {TIMEOUT:?}"),
+                    ))
+                };
+                let secret = timeout(TIMEOUT, store.read(name))
+                    .await
+                    .unwrap_or_else(|_| late());
+                let object = format!("{} from {source}", quoted(name.name));
+                secrets.push((
+                    name,
+                    secret.map_err(|cause| Error::Vault { object, cause })?,
+                ));
+            }
+            let secret = secrets
+                .iter()
+                .find_map(|(known, secret)| (*known == name).then_some(secret));
+            values
+                .extend(secret.map(|secret| ((*parameter).into(), part(secret, name.name, *key))));
+            if secrets
+                .iter()
+                .map(|(_, secret)| secret.expose().len())
+                .sum::<usize>()
+                > MAX_BYTES
+            {
+                return Err(Error::TooLarge {
+                    limit: MAX_BYTES,
+                    of: "bytes from one store",
+                });
+            }
+        }
+        Ok(values)
+    }
+}
+
+fn part(secret: &Secret, name: &str, key: Option<&str>) -> Result<Secret, String> {
+    let Some(key) = key else {
+        return Ok(secret.clone());
+    };
+    match &serde_json::from_str::<serde_json::Value>(secret.expose()).unwrap_or_default()[key] {
+        serde_json::Value::String(text) => Ok(text.as_str().into()),
+        serde_json::Value::Number(number) => Ok(number.to_string().into()),
+        _ => Err(format!(
+            "the secret {} is not JSON with text at the key {}",
+            quoted(name),
+            quoted(key)
+        )),
+    }
+}

@@ -1,0 +1,85 @@
+//! The tokens of a GitHub App's installation.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use crate::{
+    Backends, ConfigError, ReadError, Secret,
+    http::{Address, Api, Endpoint, Request, Signer},
+    jwt::RsaKey,
+    token::{self, Issued, TokenCache},
+};
+
+pub struct App {
+    id: u64,
+    key: RsaKey,
+    url: Url,
+    api: Arc<Api>,
+    cache: TokenCache,
+}
+
+#[derive(Deserialize)]
+struct Granted {
+    token: String,
+    expires_at: String,
+}
+
+impl App {
+    pub fn shared(
+        address: &Address,
+        id: u64,
+        installation: u64,
+        key: Secret,
+        backends: &Backends,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let url = address.join([
+            "app",
+            "installations",
+            &installation.to_string(),
+            "access_tokens",
+        ]);
+        backends.shared((url, id, key), |(url, _, key)| {
+            Ok(Self {
+                id,
+                key: RsaKey::from_pem(key.expose())
+                    .ok_or_else(|| ConfigError::new("`appKey` must be a PEM RSA key"))?,
+                url: url.clone(),
+                api: Api::shared(Endpoint::new(address), backends)?,
+                cache: TokenCache::default(),
+            })
+        })
+    }
+
+    async fn fetch(&self) -> Result<Issued, ReadError> {
+        // GitHub takes up to ten minutes, and nothing from the future.
+        let now = Timestamp::now().as_second();
+        let claims = json!({"iss": self.id.to_string(), "iat": now - 60, "exp": now + 300});
+        let mut request = Request::json(self.url.clone(), &json!({}));
+        request.bear(&self.key.sign(None, &claims)?.into())?;
+        let granted: Granted = self.api.call(&request).await?.json()?;
+        Issued::until(granted.token.into(), &granted.expires_at)
+    }
+}
+
+#[async_trait]
+impl Signer for App {
+    async fn sign(&self, request: &mut Request) -> Result<(), ReadError> {
+        let explain = |error| token::failure("the GitHub App's token", &error);
+        request.bear(
+            &self
+                .cache
+                .get(|| async { self.fetch().await.map_err(explain) }.boxed())
+                .await?,
+        )
+    }
+
+    async fn refused(&self) {
+        self.cache.refused().await;
+    }
+}

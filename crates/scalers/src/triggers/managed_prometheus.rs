@@ -1,0 +1,83 @@
+//! The clouds' own forms of Prometheus, which take a cloud's identity in place of `authModes`.
+
+use std::sync::Arc;
+
+use super::instant_query;
+use crate::{
+    ConfigError, ReadError,
+    aws::{AwsAuth, Region, SigV4},
+    azure::{self, Cloud},
+    gauge::Measure,
+    gcp::{self, GoogleAuth},
+    http::{Address, Api, Endpoint, Request, Signer},
+    kind::Context,
+    parameters,
+};
+
+parameters! {
+    pub struct CloudAuth {
+        /// Sign requests for Amazon's service in this region. No cloud's identity is used beside `authModes`.
+        region: Option<Region> = key("awsRegion").from(&[Metadata, Auth]),
+        aws: AwsAuth,
+        google: GoogleAuth,
+        /// With pod identity `azure-workload`: the cloud.
+        cloud: Cloud = key("cloud").or("AzurePublicCloud"),
+        /// In a private cloud: what to get a token for.
+        resource: Option<String> = key("azureManagedPrometheusResourceURL"),
+    }
+}
+
+impl CloudAuth {
+    /// `None` if the trigger asks for no cloud's identity.
+    pub fn api(
+        self,
+        endpoint: &Endpoint,
+        address: &Address,
+        context: &mut Context,
+    ) -> Result<Option<Arc<Api>>, ConfigError> {
+        let (tenant, backends) = (context.tenant(), context.backends);
+        let (signer, is_lent): (Arc<dyn Signer>, _) = if let Some(region) = &self.region {
+            let Some(identity) = self.aws.any_identity(context)? else {
+                context.warn("`awsRegion` has no effect without AWS credentials");
+                return Ok(None);
+            };
+            (
+                SigV4::shared(&identity, region, "aps", backends)?,
+                identity.is_lent_to(tenant)?,
+            )
+        } else if self.google.is_wanted(context) {
+            let identity = self.google.identity(context)?;
+            let is_lent = identity == gcp::Identity::Workload;
+            (
+                gcp::Tokens::shared(identity, gcp::MONITORING, backends)?,
+                is_lent,
+            )
+        } else if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
+            let own = self.resource.as_deref();
+            let resource =
+                self.cloud
+                    .pick(|it| it.prometheus, "azureManagedPrometheusResourceURL", own)?;
+            return azure::Identity::workload(pod, tenant)?
+                .api(endpoint.clone(), address, resource, tenant)
+                .map(Some);
+        } else {
+            return Ok(None);
+        };
+        if is_lent {
+            tenant.may_call(address.url())?;
+        }
+        Api::signed(endpoint.clone(), signer, backends).map(Some)
+    }
+}
+
+pub struct Managed {
+    pub api: Arc<Api>,
+    pub request: Request,
+    pub ignore_null: bool,
+}
+
+impl Measure for Managed {
+    async fn value(&self) -> Result<f64, ReadError> {
+        instant_query::value(&self.api.call(&self.request).await?, self.ignore_null)
+    }
+}

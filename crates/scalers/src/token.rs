@@ -112,7 +112,8 @@ impl<T: Clone> TokenCache<T> {
             Some(held) if now < held.fetched + held.lifetime * 4 / 5 => {
                 return Ok(held.token.clone());
             }
-            Some(held) if now < held.fetched + held.lifetime => Some(held.token.clone()),
+            // The last of its life is left for calls under way, and for a slow issuer.
+            Some(held) if now < held.fetched + held.lifetime * 19 / 20 => Some(held.token.clone()),
             _ => None,
         };
         let pause = match &state.failure {

@@ -52,7 +52,8 @@ pub(crate) fn pod_identity(identity: &api::PodIdentity) -> PodIdentity {
         identity_id: identity.identity_id.clone(),
         identity_tenant_id: identity.identity_tenant_id.clone(),
         identity_authority_host: identity.identity_authority_host.clone(),
-        role_arn: identity.role_arn.clone(),
+        role_arn: (identity.role_arn.clone())
+            .filter(|_| identity.provider != PodIdentityProvider::AwsEks),
         external_id: identity.external_id.clone(),
         identity_owner: owner.map(String::from),
     }

@@ -68,7 +68,7 @@ impl Provider {
             region.address("sts", backends)?,
         );
         let unsigned = |address: &Address, way| {
-            let api = Api::shared(Endpoint::new(address), backends)?;
+            let api = Api::apart(Endpoint::new(address), backends)?;
             Ok::<_, ConfigError>(Issuer {
                 address: address.clone(),
                 api,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{AwsAuth, Identity, Region, SigV4};
 use crate::{
     ConfigError, ReadError,
-    cloud::{self, Tenant},
+    cloud::{self, Audience, Tenant},
     http::{Address, Api, Endpoint, Reply, Request},
     kind::Context,
     parameters,
@@ -90,7 +90,7 @@ impl Service {
             .map_or_else(|| region.address(names.host, backends), Ok)?;
         let is_administrators = Some(&address) == backends.settings().cloud.aws.endpoint.as_ref();
         if identity.is_lent_to(tenant)? && !is_administrators {
-            tenant.may_call(address.url())?;
+            tenant.may_call(&Endpoint::new(&address), Audience::Aws)?;
         }
         let signed_name = names.host.rsplit('.').next().unwrap_or(names.host);
         let signer = SigV4::shared(identity, region, signed_name, backends)?;

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Backends, ConfigError, PodIdentity, ReadError, Secret,
-    cloud::Tenant,
+    cloud::{Audience, Hosts, Tenant},
     http::{Address, Api, Endpoint, Request, Signer},
     params::Value,
     token::{self, Issued, TokenCache},
@@ -121,13 +121,15 @@ impl Identity {
         self,
         resource: &str,
         hosts: impl IntoIterator<Item = &'a str>,
-        is_encrypted: bool,
+        is_secure: bool,
+        audience: Audience,
         tenant: Tenant,
     ) -> Result<Grant, ConfigError> {
         if let Proof::File(_) = self.proof {
+            let allowed = Hosts::of(tenant.backends);
             hosts
                 .into_iter()
-                .try_for_each(|host| tenant.may_show(host, is_encrypted))?;
+                .try_for_each(|host| allowed.allow(host, is_secure, audience))?;
         }
         let scope = match resource.ends_with(".default") {
             true => resource.into(),
@@ -139,12 +141,16 @@ impl Identity {
     pub fn api(
         self,
         endpoint: Endpoint,
-        address: &Address,
         resource: &str,
         tenant: Tenant,
     ) -> Result<Arc<Api>, ConfigError> {
-        let url = address.url();
-        let grant = self.grant(resource, url.host_str(), url.scheme() == "https", tenant)?;
+        let grant = self.grant(
+            resource,
+            [endpoint.host()],
+            endpoint.is_verified(),
+            Audience::Azure,
+            tenant,
+        )?;
         Api::signed(
             endpoint,
             Tokens::shared(&grant, tenant.backends)?,
@@ -171,7 +177,7 @@ impl Tokens {
     pub fn shared(grant: &Grant, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
         backends.shared(grant.clone(), |grant| {
             Ok(Self {
-                api: Api::shared(Endpoint::new(&grant.0.authority), backends)?,
+                api: Api::apart(Endpoint::new(&grant.0.authority), backends)?,
                 grant: grant.clone(),
                 cache: TokenCache::default(),
             })

@@ -23,7 +23,6 @@ pub fn event_grid(
     {
         return Identity::workload(pod, tenant)?.api(
             endpoint,
-            topic,
             "https://eventgrid.azure.net",
             tenant,
         );

@@ -89,12 +89,7 @@ impl Storage {
         let address = Address::parse(&format!("https://{host}")).map_err(|_| {
             ConfigError::new("the storage account's name and suffix do not make a host")
         })?;
-        let api = identity.api(
-            Endpoint::new(&address),
-            &address,
-            "https://storage.azure.com",
-            tenant,
-        )?;
+        let api = identity.api(Endpoint::new(&address), "https://storage.azure.com", tenant)?;
         Ok(Self { address, api })
     }
 

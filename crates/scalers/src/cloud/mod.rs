@@ -1,9 +1,11 @@
 //! The operator's own cloud identities, and what uses them besides triggers.
 
+mod hosts;
 mod settings;
 mod store;
 mod tenant;
 
+pub(crate) use hosts::{Audience, Hosts};
 pub use settings::{AwsSettings, AzureSettings, CloudSettings};
 pub use store::{SecretName, SecretStore, StoreLogin};
 pub use tenant::Tenant;

@@ -79,7 +79,7 @@ impl SecretStore {
             }
             StoreLogin::Pod(pod) => azure::Identity::workload(&pod, tenant)?,
         };
-        let api = identity.api(Endpoint::new(&address), &address, resource, tenant)?;
+        let api = identity.api(Endpoint::new(&address), resource, tenant)?;
         Ok(Self(Store::Azure(address, api)))
     }
 

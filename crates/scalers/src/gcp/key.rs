@@ -68,7 +68,7 @@ impl ServiceAccount {
             email: file.client_email,
             key_id: file.private_key_id,
             key,
-            api: Api::shared(Endpoint::new(&token_uri), backends)?,
+            api: Api::apart(Endpoint::new(&token_uri), backends)?,
             token_uri,
         })
     }

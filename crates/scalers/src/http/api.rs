@@ -57,12 +57,25 @@ impl Api {
         // An API keeps its signer alive, so no other signer can have this address.
         let identity = signer.as_ref().map(|signer| Arc::as_ptr(signer).addr());
         backends.shared((endpoint, identity), |(endpoint, _)| {
-            Ok(Self {
-                client: endpoint.clone().client(backends)?,
-                signer,
-                throttle: Throttle::default(),
-                flights: Flights::default(),
-            })
+            Self::new(endpoint.clone(), signer, backends)
+        })
+    }
+
+    /// With a rate limit of its own, for one identity's calls to a server that issues everyone's tokens.
+    pub fn apart(endpoint: Endpoint, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
+        Self::new(endpoint, None, backends).map(Arc::new)
+    }
+
+    fn new(
+        endpoint: Endpoint,
+        signer: Option<Arc<dyn Signer>>,
+        backends: &Backends,
+    ) -> Result<Self, ConfigError> {
+        Ok(Self {
+            client: endpoint.client(backends)?,
+            signer,
+            throttle: Throttle::default(),
+            flights: Flights::default(),
         })
     }
 

@@ -61,6 +61,15 @@ impl Endpoint {
         backends.shared(self, |endpoint| Client::new(endpoint.clone(), backends))
     }
 
+    pub(crate) fn host(&self) -> &str {
+        self.origin.host_str().unwrap_or_default()
+    }
+
+    /// Whether only a server that the operator's own roots know by that host can see a request.
+    pub(crate) fn is_verified(&self) -> bool {
+        self.origin.scheme() == "https" && self.tls.is_strict() && self.headers.get(&HOST).is_none()
+    }
+
     fn is_anonymous(&self) -> bool {
         self.headers.is_empty()
             && self.query.is_empty()

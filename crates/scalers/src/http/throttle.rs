@@ -43,7 +43,7 @@ impl Throttle {
     pub fn note(&self, is_throttled: bool, headers: &HeaderMap) -> bool {
         let now = Instant::now();
         let mut pause = self.0.lock();
-        let asked = retry_after(headers).max(reset(headers));
+        let asked = retry_after(headers).or_else(|| reset(headers));
         // A reply that was on its way when the pause began neither ends nor doubles it.
         if pause.is_none_or(|pause| now >= pause.until) {
             let doubled = pause.map_or(FIRST_PAUSE, |last| LONGEST_OWN_PAUSE.min(last.length * 2));
@@ -71,6 +71,10 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// When a quota that is used up returns. Datadog gives the seconds until then, and others the time.
 fn reset(headers: &HeaderMap) -> Option<Duration> {
+    // Azure DevOps has only slowed the call down, and gives the time when all use is forgotten.
+    if headers.contains_key("x-ratelimit-delay") {
+        return None;
+    }
     let number = |name| headers.get(name)?.to_str().ok()?.parse::<u64>().ok();
     let reset =
         number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0))?;

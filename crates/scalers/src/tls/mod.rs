@@ -37,6 +37,11 @@ parameters! {
 }
 
 impl Tls {
+    /// Whether the trigger adds nothing to what the operator trusts.
+    pub(crate) fn is_strict(&self) -> bool {
+        !self.unsafe_ssl && self.ca.is_none()
+    }
+
     /// These settings if TLS is `on`. Otherwise a warning of those that were set for nothing.
     pub fn when(self, on: bool, unless: &str, context: &mut Context) -> Option<Self> {
         if !on && self != Self::default() {

@@ -7,9 +7,10 @@ use crate::{
     ConfigError, ReadError,
     aws::{AwsAuth, Region, SigV4},
     azure::{self, Cloud},
+    cloud::Audience,
     gauge::Measure,
     gcp::{self, GoogleAuth},
-    http::{Address, Api, Endpoint, Request, Signer},
+    http::{Api, Endpoint, Request, Signer},
     kind::Context,
     parameters,
 };
@@ -32,25 +33,24 @@ impl CloudAuth {
     pub fn api(
         self,
         endpoint: &Endpoint,
-        address: &Address,
         context: &mut Context,
     ) -> Result<Option<Arc<Api>>, ConfigError> {
         let (tenant, backends) = (context.tenant(), context.backends);
-        let (signer, is_lent): (Arc<dyn Signer>, _) = if let Some(region) = &self.region {
+        let (signer, lent_for): (Arc<dyn Signer>, _) = if let Some(region) = &self.region {
             let Some(identity) = self.aws.any_identity(context)? else {
                 context.warn("`awsRegion` has no effect without AWS credentials");
                 return Ok(None);
             };
             (
                 SigV4::shared(&identity, region, "aps", backends)?,
-                identity.is_lent_to(tenant)?,
+                identity.is_lent_to(tenant)?.then_some(Audience::Aws),
             )
         } else if self.google.is_wanted(context) {
             let identity = self.google.identity(context)?;
-            let is_lent = identity == gcp::Identity::Workload;
+            let lent_for = (identity == gcp::Identity::Workload).then_some(Audience::Google);
             (
                 gcp::Tokens::shared(identity, gcp::MONITORING, backends)?,
-                is_lent,
+                lent_for,
             )
         } else if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
             let own = self.resource.as_deref();
@@ -58,13 +58,13 @@ impl CloudAuth {
                 self.cloud
                     .pick(|it| it.prometheus, "azureManagedPrometheusResourceURL", own)?;
             return azure::Identity::workload(pod, tenant)?
-                .api(endpoint.clone(), address, resource, tenant)
+                .api(endpoint.clone(), resource, tenant)
                 .map(Some);
         } else {
             return Ok(None);
         };
-        if is_lent {
-            tenant.may_call(address.url())?;
+        if let Some(audience) = lent_for {
+            tenant.may_call(endpoint, audience)?;
         }
         Api::signed(endpoint.clone(), signer, backends).map(Some)
     }

@@ -74,7 +74,7 @@ impl Definition for Config {
         }
 
         if !self.auth.is_enabled()
-            && let Some(api) = self.cloud.api(&endpoint, &self.address, context)?
+            && let Some(api) = self.cloud.api(&endpoint, context)?
         {
             context.allow_calls(cloud::CALLS);
             context.set_timeout(self.timeout);

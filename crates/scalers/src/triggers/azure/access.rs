@@ -113,7 +113,7 @@ impl Directory {
             .map_err(|why| ConfigError::new(format!("the private cloud's URL {why}")))?;
         let mut endpoint = Endpoint::new(&address);
         endpoint.tls.unsafe_ssl = unsafe_ssl;
-        let api = identity.api(endpoint, &address, url, context.tenant())?;
+        let api = identity.api(endpoint, url, context.tenant())?;
         Ok((address, api))
     }
 }

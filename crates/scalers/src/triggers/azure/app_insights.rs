@@ -64,10 +64,11 @@ impl Definition for Config {
                 .into_iter()
                 .chain(self.name.split('/')),
         );
-        let filter = self
-            .filter
-            .as_deref()
-            .map(|it| percent_decode_str(it).decode_utf8_lossy());
+        let filter = self.filter.as_deref().map(|it| {
+            percent_decode_str(&it.replace('+', " "))
+                .decode_utf8_lossy()
+                .into_owned()
+        });
         url.query_pairs_mut()
             .append_pair("aggregation", &self.aggregation)
             .append_pair("timespan", &format!("PT{}M", self.window.0 / 60))

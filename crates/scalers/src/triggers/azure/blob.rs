@@ -36,7 +36,10 @@ impl Value for Pattern {
         if text.len() > MAX_PATTERN_BYTES {
             return Err(format!("must be at most {MAX_PATTERN_BYTES} bytes").into());
         }
-        let glob = Glob::new(text.strip_prefix('/').unwrap_or(text));
+        // Here `**/` would also match nothing at all.
+        let mut chars: Vec<_> = text.strip_prefix('/').unwrap_or(text).chars().collect();
+        chars.dedup_by(|a, b| [*a, *b] == ['*'; 2]);
+        let glob = Glob::new(&String::from_iter(chars));
         (glob.and_then(|glob| GlobSet::new([glob])).map(Self))
             .map_err(|why| format!("must be a glob: {}", why.kind()).into())
     }

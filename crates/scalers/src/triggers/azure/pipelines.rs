@@ -101,7 +101,6 @@ impl Definition for Config {
             }
             None => needed("personalAccessToken", access::workload(context)?, false)?.api(
                 endpoint,
-                &self.organisation,
                 RESOURCE,
                 context.tenant(),
             )?,

@@ -50,7 +50,7 @@ impl App {
                 key: RsaKey::from_pem(key.expose())
                     .ok_or_else(|| ConfigError::new("`appKey` must be a PEM RSA key"))?,
                 url: url.clone(),
-                api: Api::shared(Endpoint::new(address), backends)?,
+                api: Api::apart(Endpoint::new(address), backends)?,
                 cache: TokenCache::default(),
             })
         })

@@ -7,7 +7,7 @@ use super::{
     cluster::{Access, Cluster},
     lag::Rules,
     offsets::Group,
-    sasl::{Hash, Issuer, Login, Sasl},
+    sasl::{Hash, Issuer, Login, Msk, Sasl},
     selection::Selection,
 };
 use crate::{
@@ -207,7 +207,7 @@ impl Definition for Kafka {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
         let msk = self
             .is_msk()
-            .then(|| self.security.msk(&self.consumer.servers, context));
+            .then(|| self.security.msk(self.unsafe_ssl, context));
         let (tls, sasl) = (
             self.security.tls(self.unsafe_ssl),
             msk.transpose()?.or(self.sasl()?),
@@ -251,8 +251,7 @@ impl Definition for ApacheKafka {
                 )));
             }
         }
-        let msk = (self.sasl == ApacheSasl::AwsMskIam)
-            .then(|| self.security.msk(&self.consumer.servers, context));
+        let msk = (self.sasl == ApacheSasl::AwsMskIam).then(|| self.security.msk(false, context));
         let (tls, sasl) = (self.security.tls(false), msk.transpose()?.or(self.sasl()?));
         self.consumer.build(self.topics, tls, sasl, context)
     }
@@ -332,15 +331,16 @@ impl Security {
         })
     }
 
-    fn msk(&self, servers: &[Address], context: &mut Context) -> Result<Sasl, ConfigError> {
+    fn msk(&self, unsafe_ssl: bool, context: &mut Context) -> Result<Sasl, ConfigError> {
         context.allow_calls(cloud::CALLS);
-        let (identity, tenant) = (self.aws.clone().identity(context)?, context.tenant());
-        if identity.is_lent_to(tenant)? {
-            servers
-                .iter()
-                .try_for_each(|server| tenant.may_show(&server.host, true))?;
-        }
-        let tokens = Box::new(Issuer::Msk((identity, self.region()?)));
+        let identity = self.aws.clone().identity(context)?;
+        let is_secure = !unsafe_ssl && self.ca.is_none();
+        let lent = identity.is_lent_to(context.tenant())?.then_some(is_secure);
+        let tokens = Box::new(Issuer::Msk(Msk {
+            identity,
+            region: self.region()?,
+            lent,
+        }));
         Ok(Sasl::Bearer {
             tokens,
             extensions: Secret::default(),

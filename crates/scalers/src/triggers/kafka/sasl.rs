@@ -12,6 +12,7 @@ use super::connection::Greeting;
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
     aws::{Identity, Region, SigV4},
+    cloud::{Audience, Hosts},
     http::{Grant, Tokens},
     params::Pairs,
 };
@@ -55,12 +56,36 @@ pub enum Sasl<T = Box<Issuer>> {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub enum Issuer<O = Grant, M = (Identity, Region)> {
+pub enum Issuer<O = Grant, M = Msk> {
     OAuth(O),
     Msk(M),
 }
 
-type Issuing = Issuer<Arc<Tokens>, Arc<SigV4>>;
+#[derive(PartialEq, Eq, Hash)]
+pub struct Msk {
+    pub identity: Identity,
+    pub region: Region,
+    /// Set if the identity is the operator's, to whether the brokers are verified by its own roots.
+    pub lent: Option<bool>,
+}
+
+pub struct MskTokens {
+    signer: Arc<SigV4>,
+    lent: Option<(Hosts, bool)>,
+}
+
+impl MskTokens {
+    /// Each broker is checked, since a cluster may advertise any host.
+    async fn get(&self, broker: &str) -> Result<Secret, ReadError> {
+        if let Some((hosts, is_secure)) = &self.lent {
+            (hosts.allow(broker, *is_secure, Audience::Aws))
+                .map_err(|why| ReadError::new(ErrorKind::Auth, why))?;
+        }
+        self.signer.kafka_token().await
+    }
+}
+
+type Issuing = Issuer<Arc<Tokens>, MskTokens>;
 
 pub type Authenticator = Sasl<Issuing>;
 
@@ -89,9 +114,15 @@ impl Sasl {
             Self::Bearer { tokens, extensions } => Sasl::Bearer {
                 tokens: match &**tokens {
                     Issuer::OAuth(grant) => Issuer::OAuth(Tokens::shared(grant.clone(), backends)?),
-                    Issuer::Msk((identity, region)) => {
-                        Issuer::Msk(SigV4::shared(identity, region, "kafka-cluster", backends)?)
-                    }
+                    Issuer::Msk(msk) => Issuer::Msk(MskTokens {
+                        signer: SigV4::shared(
+                            &msk.identity,
+                            &msk.region,
+                            "kafka-cluster",
+                            backends,
+                        )?,
+                        lent: msk.lent.map(|is_secure| (Hosts::of(backends), is_secure)),
+                    }),
                 },
                 extensions: extensions.clone(),
             },
@@ -201,7 +232,7 @@ impl Exchange<'_, '_> {
     ) -> Result<SaslAuthenticateResponse, ReadError> {
         let token = match issuer {
             Issuer::OAuth(tokens) => tokens.get().await?,
-            Issuer::Msk(signer) => signer.kafka_token().await?,
+            Issuer::Msk(tokens) => tokens.get(&self.greeting.broker.host).await?,
         };
         let (token, extensions) = (token.expose(), extensions.expose());
         if token.contains(char::is_control) {

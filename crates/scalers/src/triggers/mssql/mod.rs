@@ -14,6 +14,7 @@ use self::{
 use super::sql;
 use crate::{
     ConfigError, Metric, Secret, Source, azure,
+    cloud::Audience,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::Query,
@@ -126,6 +127,7 @@ impl Definition for Config {
                 resource,
                 [&*key.server.host],
                 is_encrypted,
+                Audience::Azure,
                 context.tenant(),
             )?);
         }

@@ -12,6 +12,7 @@ use self::{
 use super::sql;
 use crate::{
     ConfigError, Metric, Secret, Source, azure,
+    cloud::Audience,
     gauge::gauge,
     kind::{About, Context, Definition, Kind},
     net::Query,
@@ -134,6 +135,7 @@ impl Definition for Config {
                 resource,
                 hosts,
                 key.ssl_mode != SslMode::Disable,
+                Audience::Azure,
                 context.tenant(),
             )?);
         }

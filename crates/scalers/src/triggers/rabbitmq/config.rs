@@ -201,8 +201,7 @@ impl Definition for Config {
                 Some((pod, resource)) => {
                     context.allow_query(self.timeout);
                     let tenant = context.tenant();
-                    azure::Identity::workload(pod, tenant)?
-                        .api(endpoint, &address, &resource, tenant)?
+                    azure::Identity::workload(pod, tenant)?.api(endpoint, &resource, tenant)?
                 }
                 None => Api::shared(endpoint, context.backends)?,
             };

@@ -216,6 +216,15 @@ async fn the_administrator_limits_who_gets_an_identity_and_where_it_goes() -> Re
         .with("awsRegion", "")
         .identity("gcp")
         .refused("may not be sent");
+    let managed = Spec::prometheus("https://monitoring.googleapis.com").identity("gcp");
+    managed.built();
+    managed
+        .clone()
+        .with("unsafeSsl", "true")
+        .refused("may not be sent");
+    managed
+        .with("customHeaders", "Host=other.invalid")
+        .refused("may not be sent");
     let queue = Spec::new("aws-sqs-queue")
         .and(&[("awsRegion", "eu-west-1"), ("queueURL", "q")])
         .identity("aws");
@@ -244,7 +253,7 @@ async fn msk_is_sent_a_signed_url_as_its_token() -> Result<()> {
         sync::watch,
     };
 
-    let (_cloud, broker) = (
+    let (cloud, broker) = (
         Cloud::start().await?,
         Kafka::shared().await?.servers(Listener::Sasl),
     );
@@ -281,9 +290,11 @@ async fn msk_is_sent_a_signed_url_as_its_token() -> Result<()> {
             ("tls", "enable"),
         ]);
         spec.refused("needs `awsRegion`");
-        spec.with("awsRegion", "eu-west-1")
-            .fails("OAUTHBEARER")
-            .await?;
+        let spec = spec.with("awsRegion", "eu-west-1");
+        cloud.configure(|it| it.identity_hosts = vec!["clouds".into()]);
+        spec.fails("may not be sent").await?;
+        cloud.configure(|_| {});
+        spec.fails("OAUTHBEARER").await?;
 
         let text = String::from_utf8_lossy(&sent.send_replace(Vec::new())).into_owned();
         let token = text

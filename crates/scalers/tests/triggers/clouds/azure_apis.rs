@@ -173,7 +173,7 @@ async fn log_analytics_and_application_insights_give_one_number() -> Result<()> 
         ("metricId", "requests/count"),
         ("metricAggregationType", "sum"),
         ("metricAggregationTimespan", "1:05"),
-        ("metricFilter", "a%20eq 'b'"),
+        ("metricFilter", "a%20eq+'b'"),
         ("targetValue", "2"),
     ]);
     requests

@@ -147,7 +147,7 @@ async fn event_hubs_lag_is_read_from_each_kind_of_checkpoint() -> Result<()> {
         (
             "blobMetadata",
             format!("points/{host}/orders/$default/checkpoint/0"),
-            "",
+            "-",
             7.0,
         ),
         (

@@ -194,6 +194,7 @@ async fn queues_and_blobs_are_counted_with_each_kind_of_login() -> Result<()> {
     for (parameter, text, expected) in [
         ("recursive", "true", 1005.0),
         ("globPattern", "/*.{txt,jpg}", 3.0),
+        ("globPattern", "**/*.txt", 2.0),
         ("blobPrefix", "none", 0.0),
     ] {
         assert_eq!(

@@ -93,3 +93,38 @@ async fn a_limit_pauses_all_of_an_accounts_triggers_for_as_long_as_was_asked() -
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn one_clients_limit_at_an_issuer_holds_up_no_other_client() -> Result<()> {
+    let server = serve(|_| (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "200")])).await;
+    let spec = specs(server.address())
+        .into_iter()
+        .find(|spec| spec.kind == "azure-monitor")
+        .unwrap();
+    let scalers = [
+        spec.scaler(),
+        spec.with("activeDirectoryClientId", "other").scaler(),
+    ];
+    for scaler in &scalers {
+        value(&**scaler).await.unwrap_err();
+    }
+    assert_eq!(server.log().requests.len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_call_that_azure_devops_only_delayed_causes_no_pause() -> Result<()> {
+    let headers = [
+        ("x-ratelimit-remaining", "0"),
+        ("x-ratelimit-reset", "300"),
+        ("x-ratelimit-delay", "0.1"),
+    ];
+    let server = serve(move |_| (headers, r#"{"value": []}"#)).await;
+    let spec = specs(server.address())
+        .into_iter()
+        .find(|spec| spec.kind == "azure-pipelines")
+        .unwrap();
+    let scaler = spec.scaler();
+    assert_eq!([value(&*scaler).await?, value(&*scaler).await?], [0.0; 2]);
+    Ok(())
+}

@@ -80,7 +80,7 @@ fn limits(defaults: &Settings) -> String {
 ## Reading backends
 
 A read that fails is an error, never a zero. By default a read may take {timeout:?}: five times that
-for a database, a search or a hosted service other than `gcp-pubsub`, and twenty times for GitHub. A trigger's own `timeout`
+for a database's query, a search or a hosted service other than `gcp-pubsub`, and twenty times for GitHub. A trigger's own `timeout`
 may be up to 5 minutes.
 
 Triggers with the same server, credentials, headers and TLS settings share one HTTP client, and

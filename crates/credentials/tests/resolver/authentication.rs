@@ -25,7 +25,7 @@ async fn secrets_override_config_maps_which_override_variables() -> Result<()> {
         "env": env,
         "configMapTargetRef": keys("m", &["b", "c", "d"]),
         "secretTargetRef": keys("s", &["c", "d"]),
-        "podIdentity": {"provider": "aws-eks", "roleArn": "role", "identityOwner": "keda"},
+        "podIdentity": {"provider": "aws", "roleArn": "role", "identityOwner": "keda"},
         "oauth2": {
             "clientId": "id", "clientSecret": client_secret, "tokenUrl": "https://idp.invalid",
             "scopes": ["read"], "tokenUrlParams": {"audience": "queue"},
@@ -49,7 +49,7 @@ async fn secrets_override_config_maps_which_override_variables() -> Result<()> {
     ];
     assert_eq!(resolved.gaps, gaps);
     let identity = PodIdentity {
-        provider: "aws-eks".into(),
+        provider: "aws".into(),
         role_arn: Some("role".into()),
         identity_owner: Some("keda".into()),
         ..Default::default()

@@ -170,17 +170,22 @@ impl Driver for Postgres {
     type Request = String;
 
     async fn connect(&self) -> Result<Connection, ReadError> {
-        let attempt = |wanted| {
-            self.servers
-                .attempt(move |server| self.open(server, wanted))
-        };
-        if self.wanted != Wanted::PreferStandby {
-            return attempt(self.wanted).await;
+        let mut wanted = self.wanted;
+        if wanted == Wanted::PreferStandby {
+            // A standby that hangs must leave time for the primary.
+            let briefly = |server| async move {
+                let opened =
+                    timeout(self.standby_timeout, self.open(server, Wanted::Standby)).await;
+                opened.map_err(ReadError::reply)?
+            };
+            match self.servers.attempt(briefly).await {
+                Ok(standby) => return Ok(standby),
+                Err(_) => wanted = Wanted::Any,
+            }
         }
-        match timeout(self.standby_timeout, attempt(Wanted::Standby)).await {
-            Ok(Ok(standby)) => Ok(standby),
-            _ => attempt(Wanted::Any).await,
-        }
+        self.servers
+            .attempt(|server| self.open(server, wanted))
+            .await
     }
 
     async fn ask(&self, connection: &mut Connection, query: &String) -> Result<f64, ReadError> {

@@ -11,7 +11,8 @@ use fe2o3_amqp::{
     },
 };
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use tokio::net::TcpStream;
+use shoal_testbed::wait::{self, PATIENCE};
+use tokio::{net::TcpStream, runtime::Handle};
 
 use super::{azure_storage::Azurite, entra, signatures::is_shared_access};
 use crate::{
@@ -86,7 +87,7 @@ async fn manage(stream: TcpStream) -> Result<()> {
                     .map(|(name, value)| (name.into(), value))
                     .collect(),
             ));
-        replies.send(reply.build()).await?;
+        drop(replies.send_batchable(reply.build()).await?);
     }
 }
 
@@ -194,6 +195,17 @@ async fn event_hubs_lag_is_read_from_each_kind_of_checkpoint() -> Result<()> {
             .await?,
         7.0
     );
+
+    let tasks = || Handle::current().metrics().num_alive_tasks();
+    let before = tasks();
+    for _ in 0..20 {
+        hub(WRONG).fails("refused").await?;
+    }
     plain.until(|log| log.open == 0).await;
+    wait::until("the client's tasks to end", PATIENCE, async || {
+        anyhow::ensure!(tasks() <= before, "{} after {before}", tasks());
+        Ok(())
+    })
+    .await?;
     Ok(())
 }

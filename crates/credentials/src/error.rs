@@ -16,6 +16,9 @@ pub enum Error {
     Vault { object: String, cause: ReadError },
     #[error("{object} {fault}")]
     Unusable { object: String, fault: String },
+    #[deprecated = "never returned: every secret store is supported"]
+    #[error("{object} uses `{store}`, which is not supported")]
+    Unsupported { object: String, store: &'static str },
     #[error("the trigger's credentials exceed the limit of {limit} {of}")]
     TooLarge { limit: usize, of: &'static str },
 }

@@ -14,6 +14,7 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret, azure,
+    cloud::{Audience, Hosts},
     net::{self, Capped, Dialer, Driver},
     tls::Tls,
     triggers::sql,
@@ -49,10 +50,18 @@ pub struct Key {
     pub ca: Option<Secret>,
 }
 
+impl Key {
+    pub fn is_login_encrypted(&self) -> bool {
+        self.encryption.0 != EncryptionLevel::NotSupported
+    }
+}
+
 pub struct SqlServer {
     server: Address,
     config: Config,
     entra: Option<Arc<azure::Tokens>>,
+    identity_hosts: Hosts,
+    is_login_encrypted: bool,
     /// Without TLS, which this protocol starts by itself.
     dialer: Dialer,
 }
@@ -75,7 +84,7 @@ impl SqlServer {
         }
         if key.trusts_any {
             config.trust_cert();
-        } else if key.encryption.0 != EncryptionLevel::NotSupported {
+        } else if key.is_login_encrypted() {
             let ca = key.ca.clone();
             config.trust_cert_ca_bundle(backends.roots_pem(&Tls {
                 ca,
@@ -90,6 +99,8 @@ impl SqlServer {
                 .as_ref()
                 .map(|it| azure::Tokens::shared(it, backends))
                 .transpose()?,
+            identity_hosts: Hosts::of(backends),
+            is_login_encrypted: key.is_login_encrypted(),
             dialer: Dialer::new(None, backends)?,
         })
     }
@@ -99,6 +110,10 @@ impl SqlServer {
         config.host(&server.host);
         config.port(server.port);
         if let Some(tokens) = &self.entra {
+            // A server may hand its client on to any host.
+            self.identity_hosts
+                .allow(&server.host, self.is_login_encrypted, Audience::Azure)
+                .map_err(|why| ReadError::new(ErrorKind::Auth, why))?;
             config.authentication(AuthMethod::aad_token(tokens.get().await?.expose()));
         }
         let stream = self.dialer.open_capped(server).await?;

@@ -119,14 +119,11 @@ impl Definition for Config {
         let mut key = key(options, self.ca, context)?;
         if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
             let identity = azure::Identity::workload(pod, context.tenant())?;
-            let (resource, is_encrypted) = (
-                identity.cloud().sql,
-                key.encryption.0 != EncryptionLevel::NotSupported,
-            );
+            let resource = identity.cloud().sql;
             key.entra = Some(identity.grant(
                 resource,
                 [&*key.server.host],
-                is_encrypted,
+                key.is_login_encrypted(),
                 Audience::Azure,
                 context.tenant(),
             )?);

@@ -5,7 +5,7 @@ use shoal_scalers::ErrorKind;
 use shoal_testbed::wait::PATIENCE;
 
 use super::{PASSWORD, WRONG, tds};
-use crate::{authority::Authority, clouds::entra::Entra, spec::Spec};
+use crate::{authority::Authority, clouds::entra::Entra, server::Server, spec::Spec};
 
 #[tokio::test]
 async fn mssql_gives_a_querys_number_and_cancels_a_slow_one() -> Result<()> {
@@ -79,5 +79,33 @@ async fn mssql_gives_a_querys_number_and_cancels_a_slow_one() -> Result<()> {
     parts("forever").times_out().await?;
     tokio::time::timeout(PATIENCE, cancels.wait_for(|&count| count == 1)).await??;
     server.until(|log| log.open == 0).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn mssql_follows_a_gateway_but_takes_the_operators_token_only_to_listed_hosts() -> Result<()>
+{
+    let (server, _) = tds::start(Authority::new("mssql").issue("127.0.0.1").server(None)).await;
+    let port = server.address().split_once(':').unwrap().1.parse()?;
+    // Only the first of these two names is in `identity_hosts`.
+    let listed = tds::gateway("127.0.0.1", port).await;
+    let unlisted = tds::gateway("localhost", port).await;
+    let _entra = Entra::start().await;
+    let through = |gateway: &Server, login: &str| {
+        let address = gateway.address().replace(':', ",");
+        let text = format!("Server={address};Database=shop;encrypt=disable;{login}");
+        Spec::new("mssql")
+            .and(&[("query", "three"), ("targetValue", "2")])
+            .auth("connectionString", &text)
+    };
+    let with_token = |gateway| through(gateway, "").identity("azure-workload");
+
+    with_token(&unlisted)
+        .fails("may not be sent to localhost")
+        .await?;
+    assert_eq!(server.log().accepted, 0);
+    assert_eq!(with_token(&listed).value().await?, 3.0);
+    let login = format!("User Id=sa;Password={PASSWORD}");
+    assert_eq!(through(&unlisted, &login).value().await?, 3.0);
     Ok(())
 }

@@ -16,6 +16,9 @@ const REPLY: u8 = 0x04;
 const ATTENTION: u8 = 0x06;
 const PRELOGIN: u8 = 0x12;
 
+const LOGGED_IN: [u8; 13] = [0xad, 10, 0, 1, 0x74, 0, 0, 4, 0, 16, 0, 0, 0];
+const ROUTING: u8 = 20;
+
 const ENCRYPT_OFF: u8 = 0;
 const ENCRYPT_NOT_SUPPORTED: u8 = 2;
 
@@ -38,19 +41,43 @@ pub async fn start(mut tls: ServerConfig) -> (Server, watch::Receiver<usize>) {
     (server.await, seen)
 }
 
-fn converse(
-    mut tcp: TcpStream,
-    tls: Arc<ServerConfig>,
-    cancels: &watch::Sender<usize>,
-) -> io::Result<()> {
+/// A server that hands each client on to another, as Azure's gateway does. It has no TLS.
+pub async fn gateway(host: &'static str, port: u16) -> Server {
+    let hand_on = move |mut tcp: TcpStream| {
+        greet(&mut tcp)?;
+        receive(&mut tcp)?;
+        let length = (host.len() as u16).to_le_bytes();
+        let route = [&[0][..], &port.to_le_bytes(), &length, &utf16(host)].concat();
+        let change = [vec![ROUTING], sized(&route), sized(&[])].concat();
+        let reply = [&LOGGED_IN[..], &[0xe3], &sized(&change), &done(0)].concat();
+        send(&mut tcp, REPLY, &reply)
+    };
+    Server::tcp(move |stream| {
+        let stream = stream.into_std().unwrap();
+        async move { _ = tokio::task::spawn_blocking(move || hand_on(stream)).await }
+    })
+    .await
+}
+
+/// Agrees to the encryption that the client asks for, and returns it.
+fn greet(tcp: &mut TcpStream) -> io::Result<u8> {
     tcp.set_nonblocking(false)?;
-    let hello = receive(&mut tcp)?.1;
+    let hello = receive(tcp)?.1;
     let option = hello.chunks(5).find(|option| option[0] == 1).unwrap();
     let encryption = hello[usize::from(option[2])];
     let reply = [
         0, 0, 11, 0, 6, 1, 0, 17, 0, 1, 0xff, 16, 0, 0, 0, 0, 0, encryption,
     ];
-    send(&mut tcp, REPLY, &reply)?;
+    send(tcp, REPLY, &reply)?;
+    Ok(encryption)
+}
+
+fn converse(
+    mut tcp: TcpStream,
+    tls: Arc<ServerConfig>,
+    cancels: &watch::Sender<usize>,
+) -> io::Result<()> {
+    let encryption = greet(&mut tcp)?;
     if encryption == ENCRYPT_NOT_SUPPORTED {
         return serve(&receive(&mut tcp)?.1, tcp, cancels);
     }
@@ -93,8 +120,7 @@ fn serve(
     {
         return send(&mut link, REPLY, &error(18456, "Login failed for user."));
     }
-    let acknowledged = [0xad, 10, 0, 1, 0x74, 0, 0, 4, 0, 16, 0, 0, 0];
-    send(&mut link, REPLY, &[&acknowledged[..], &done(0)].concat())?;
+    send(&mut link, REPLY, &[&LOGGED_IN[..], &done(0)].concat())?;
     loop {
         let (kind, request) = receive(&mut link)?;
         let has = |word| {

@@ -10,9 +10,11 @@ use prost::Message;
 use reqwest::{Certificate, Client};
 use serde_json::json;
 use shoal_proto::{MetricRequest, MetricValue};
-use shoal_testbed::{Authority, Cluster, Identity, control_plane::FRONT_PROXY_NAME, tools};
+use shoal_testbed::{
+    Authority, Cluster, Identity, cluster::Extras, control_plane::FRONT_PROXY_NAME, tools,
+};
 
-use crate::scene::{Scene, assert_says, metric_path, play, shared, until, value_of};
+use crate::scene::{Scene, assert_says, metric_path, options, play, shared, until, value_of};
 
 fn client(cluster: &Cluster, identity: Option<&Identity>) -> Result<Client> {
     let root = Certificate::from_pem(cluster.authority().certificate().as_bytes())?;
@@ -208,25 +210,18 @@ async fn discovery_and_the_deletion_of_a_namespace_stay_clean() -> Result<()> {
         "the API server was refused a document"
     );
 
-    play("short-lived", async |scene| {
-        scene
-            .workload(
-                "web",
-                1,
-                5.0,
-                json!({"advanced": {"restoreToOriginalReplicaCount": true}}),
-            )
-            .await?;
-        scene
-            .wait_for_condition("web", "Ready", "True")
-            .await
-            .map(drop)
-    })
-    .await?;
+    // In the shared cluster it would wait its turn among all other tests' namespaces.
+    let cluster = &Cluster::start(options(1, Extras::default())).await?;
+    let scene = Scene::new(cluster, "short-lived").await?;
+    let restoring = json!({"advanced": {"restoreToOriginalReplicaCount": true}});
+    scene.workload("web", 1, 5.0, restoring).await?;
+    scene.wait_for_condition("web", "Ready", "True").await?;
+    let namespaces = kube::Api::<Namespace>::all(cluster.client()?);
+    namespaces
+        .delete("short-lived", &Default::default())
+        .await?;
     until("the namespace to go", async || {
-        let left = kube::Api::<Namespace>::all(cluster.client()?)
-            .get_opt("short-lived")
-            .await?;
+        let left = namespaces.get_opt("short-lived").await?;
         ensure!(
             left.is_none(),
             "{:?}",

@@ -229,23 +229,47 @@ async fn under_a_direct_default_a_new_owner_does_not_scale_down_early() -> Resul
     scene.wait_for_replicas("web", 1).await
 }
 
+/// Two triggers that grow at each read, and a formula that gives 20 unless it mixes two polls.
+fn racing_triggers(interval: u32, delay: Duration) -> Result<(LoopbackServer, Value)> {
+    let reads = Arc::new([AtomicU32::new(0), AtomicU32::new(0)]);
+    let answer = async move |Path(index): Path<usize>| {
+        let count = reads[index].fetch_add(1, Ordering::Relaxed);
+        tokio::time::sleep(delay * index as u32).await;
+        Json(json!({"value": count * 50}))
+    };
+    let server = LoopbackServer::start(Router::new().route("/{index}", get(answer)))?;
+    let trigger = |index, name| {
+        let metadata =
+            json!({"url": format!("{}/{index}", server.url()), "valueLocation": "value"});
+        json!({"type": "metrics-api", "name": name, "metadata": metadata})
+    };
+    let modifiers = json!({"scalingModifiers": {"formula": "quick - slow + 20", "target": "10"}});
+    let triggers = [trigger(0, "quick"), trigger(1, "slow")];
+    let spec = json!({"pollingInterval": interval, "advanced": modifiers, "triggers": triggers});
+    Ok((server, spec))
+}
+
+#[tokio::test]
+async fn a_trigger_slower_than_the_interval_stays_in_step_and_lets_the_count_fall() -> Result<()> {
+    play("direct-slow", async |scene| {
+        let (_server, spec) = racing_triggers(1, Duration::from_millis(1500))?;
+        scene.workload_in("direct", "formula", 3, 0.0, spec).await?;
+        let formula = scene.trail("formula").await?;
+        scene
+            .workload_in("direct", "clock", 1, 10.0, json!({}))
+            .await?;
+        scene.polls("clock", 12).await?;
+        let counts = formula.up_to(2).await?;
+        assert!(matches!(counts[..], [3, 2] | [2]), "{counts:?}");
+        Ok(())
+    })
+    .await
+}
+
 #[tokio::test]
 async fn a_reading_is_acted_on_once_and_only_with_the_rest_of_its_poll() -> Result<()> {
     play("direct-readings", async |scene| {
-        // Both grow at each read, and the formula gives 20 unless it mixes two polls.
-        let reads = Arc::new([AtomicU32::new(0), AtomicU32::new(0)]);
-        let answer = async move |Path(index): Path<usize>| {
-            let count = reads[index].fetch_add(1, Ordering::Relaxed);
-            tokio::time::sleep(Duration::from_millis(200) * index as u32).await;
-            Json(json!({"value": count * 50}))
-        };
-        let server = LoopbackServer::start(Router::new().route("/{index}", get(answer)))?;
-        let trigger = |index, name| {
-            let metadata = json!({"url": format!("{}/{index}", server.url()), "valueLocation": "value"});
-            json!({"type": "metrics-api", "name": name, "metadata": metadata})
-        };
-        let modifiers = json!({"scalingModifiers": {"formula": "quick - slow + 20", "target": "10"}});
-        let spec = json!({"pollingInterval": 5, "advanced": modifiers, "triggers": [trigger(0, "quick"), trigger(1, "slow")]});
+        let (_server, spec) = racing_triggers(5, Duration::from_millis(200))?;
         scene.workload_in("direct", "formula", 2, 0.0, spec).await?;
         let formula = scene.trail("formula").await?;
 
@@ -255,10 +279,14 @@ async fn a_reading_is_acted_on_once_and_only_with_the_rest_of_its_poll() -> Resu
         scene.workload_in("direct", "value", 1, 20.0, spec).await?;
         scene.wait_for_replicas("value", 2).await?;
         scene.add_ready_pod("value", "second").await?;
-        scene.annotate("value", "paused-scale-in", Some("true")).await?;
+        scene
+            .annotate("value", "paused-scale-in", Some("true"))
+            .await?;
         scene.wait_for_condition("value", "Paused", "True").await?;
 
-        scene.workload_in("direct", "clock", 1, 10.0, json!({})).await?;
+        scene
+            .workload_in("direct", "clock", 1, 10.0, json!({}))
+            .await?;
         scene.polls("clock", 12).await?;
         assert_eq!(scene.replicas("value").await?, 2);
         scene.wait_for_condition("formula", "Ready", "True").await?;

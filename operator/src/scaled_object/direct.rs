@@ -157,8 +157,12 @@ impl Turn<'_> {
         confirming: Option<Instant>,
         standing: &Standing,
     ) {
-        let settled = self.state.course.steering().and_then(|it| it.settled);
         // Half a poll would set one trigger's new value against another's old one.
+        if plan.triggers.is_being_read() {
+            self.state.confirming = confirming;
+            return;
+        }
+        let settled = self.state.course.steering().and_then(|it| it.settled);
         let Some(readings) = plan.triggers.round_after(settled) else {
             return;
         };

@@ -34,7 +34,7 @@ use crate::{
     series::Vitals,
     shard::Shard,
     targets::Target,
-    triggers::Triggers,
+    triggers::{Evicted, Triggers},
 };
 
 /// The one external metric of an object with `scalingModifiers`.
@@ -149,6 +149,8 @@ impl Managed for Object {
     }
 }
 
+type Polled<'a> = Result<&'a Triggers, Evicted>;
+
 impl Turn<'_> {
     // The rare steps are boxed, so that the common turn is a small task.
     async fn run(mut self) -> Option<Instant> {
@@ -188,20 +190,12 @@ impl Turn<'_> {
                     self.state.pushed_until = Some(began + plan.triggers.interval);
                     self.size_after_push(&plan, began);
                 }
-                let polled = plan.triggers.poll();
-                if let Ok(Some(lag)) = polled {
-                    self.object.vitals.set_lag(lag);
-                }
-                // With nothing new but a read begun, the decision waits for that read to ring.
-                let has_news = reconcile || !rings.is_empty() || matches!(polled, Ok(None));
-                if has_news
-                    && !self.rests_on_trust(&plan)
-                    && let Some(standing) = self.activate(&plan).await
-                {
-                    self.report(&standing).await;
-                }
-                let triggers = polled.map(|_| &*plan.triggers);
-                let next = self.state.progress.next_turn(began, Some(triggers));
+                let has_news = reconcile || !rings.is_empty();
+                let triggers = match plan.driver.autoscaler() {
+                    None => Some(self.poll_and_act(&plan, has_news).await),
+                    Some(_) => self.act_and_poll(&plan, has_news).await,
+                };
+                let next = self.state.progress.next_turn(began, triggers);
                 let check = self.state.trust.map(|trust| trust.until);
                 return next.into_iter().chain(check.filter(|at| *at > began)).min();
             }
@@ -210,6 +204,43 @@ impl Turn<'_> {
             self.report(&standing).await;
         }
         self.state.progress.next_turn(began, None)
+    }
+
+    /// Beside an HPA, each trigger keeps its own time.
+    async fn poll_and_act<'p>(&mut self, plan: &'p Plan, has_news: bool) -> Polled<'p> {
+        let polled = self.poll(plan);
+        // With nothing new but a read begun, the decision waits for that read to ring.
+        if has_news || matches!(polled, Ok(false)) {
+            self.act_and_report(plan).await;
+        }
+        polled.map(|_| &*plan.triggers)
+    }
+
+    /// Direct scaling decides on a whole poll, so the next begins only once the last has ended and
+    /// had its say. `None` until then: the read under way rings when it ends.
+    async fn act_and_poll<'p>(&mut self, plan: &'p Plan, has_news: bool) -> Option<Polled<'p>> {
+        let is_reading = plan.triggers.is_being_read();
+        let is_due = plan.triggers.due().is_some_and(|due| due <= Instant::now());
+        if has_news || is_reading || !is_due {
+            self.act_and_report(plan).await;
+        }
+        (!is_reading).then(|| self.poll(plan).map(|_| &*plan.triggers))
+    }
+
+    /// Whether a read was begun.
+    fn poll(&self, plan: &Plan) -> Result<bool, Evicted> {
+        let lag = plan.triggers.poll()?;
+        Ok(lag
+            .inspect(|lag| self.object.vitals.set_lag(*lag))
+            .is_some())
+    }
+
+    async fn act_and_report(&mut self, plan: &Plan) {
+        if !self.rests_on_trust(plan)
+            && let Some(standing) = self.activate(plan).await
+        {
+            self.report(&standing).await;
+        }
     }
 
     fn stage(&self) -> Stage<Plan> {

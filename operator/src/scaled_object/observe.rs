@@ -31,12 +31,9 @@ impl Turn<'_> {
                 true
             }
             Stage::Scaling(plan) => {
-                let polled = plan.triggers.poll();
-                if let Ok(Some(lag)) = polled {
-                    self.object.vitals.set_lag(lag);
-                }
+                let polled = self.poll(plan);
                 // A read that has begun rings when it ends.
-                let has_news = matches!(polled, Ok(None)) && plan.triggers.all_have_been_read();
+                let has_news = matches!(polled, Ok(false)) && plan.triggers.all_have_been_read();
                 triggers = Some(polled.map(|_| &*plan.triggers));
                 interval = plan.triggers.interval;
                 has_news && self.compare(plan, &status, &mut found).await

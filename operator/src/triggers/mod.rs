@@ -109,6 +109,10 @@ impl Triggers {
         }
     }
 
+    pub fn is_being_read(&self) -> bool {
+        self.sources.iter().any(|it| it.sample().is_being_read())
+    }
+
     /// Waits for the reads under way.
     pub async fn settled(&self) {
         let settle = async |source: &Arc<Source>| {

@@ -8,11 +8,10 @@ use shoal_proto::{FailingTrigger, Report, SinkAttempt};
 use shoal_service::memory;
 
 use crate::{
-    controller::{Phase, Record},
+    controller::{HasTriggers, Phase, Record},
     differences,
     metrics::METRICS,
     shard::Shard,
-    triggers::Triggers,
 };
 
 const NOISIEST: usize = 10;
@@ -44,26 +43,21 @@ pub fn of(shard: &Shard) -> Report {
     report.longest_lag_micros = metrics.map(|it| it.lag().as_micros() as u64).max();
     for object in objects {
         let phase = object.phase.lock().clone();
-        add(&mut report, &object.record, phase, |plan| &plan.triggers);
+        add(&mut report, &object.record, phase);
     }
     for job in jobs {
         let phase = job.phase.lock().clone();
-        add(&mut report, &job.record, phase, |plan| &plan.triggers);
+        add(&mut report, &job.record, phase);
     }
     report
 }
 
-fn add<K: Sharded, Plan>(
-    report: &mut Report,
-    record: &Record<K>,
-    phase: Phase<Plan>,
-    triggers: fn(&Plan) -> &Triggers,
-) {
+fn add<K: Sharded, Plan: HasTriggers>(report: &mut Report, record: &Record<K>, phase: Phase<Plan>) {
     report.invalid_objects += u64::from(matches!(phase, Phase::Failed(_)));
     let Some(plan) = phase.plan() else {
         return;
     };
-    let reader = &triggers(&plan).reader;
+    let reader = &plan.triggers().reader;
     for (spec, stats) in reader.specs.iter().zip(&reader.lock().stats) {
         let Some(error) = stats.error() else {
             continue;

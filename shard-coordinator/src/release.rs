@@ -3,10 +3,10 @@
 //! A finalizer that nobody will remove would block its namespace's deletion. And shards stamp
 //! `lastActiveTime` rarely, so KEDA would take a busy workload for one that has long cooled down.
 
-use std::time::Duration;
+use std::{future::ready, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
@@ -24,7 +24,6 @@ use crate::{
 
 /// Longer than KEDA's Lease takes to run out.
 const KEDA_LIMIT: Duration = Duration::from_secs(20);
-const PAGE: u32 = 500;
 const CONCURRENCY: usize = 32;
 const ATTEMPTS: usize = 5;
 
@@ -68,20 +67,10 @@ async fn release_all(
     api: &Api<DynamicObject>,
 ) -> Result<usize, Error> {
     // Listed before any write, since a list that takes minutes loses its place.
-    let mut params = ListParams::default().limit(PAGE);
-    let mut keys = Vec::new();
-    loop {
-        let page = cluster.call(Priority::Upkeep, api.list(&params)).await;
-        let Some(page) = page.or_missing()? else {
-            break;
-        };
-        let due = (page.items.iter()).filter(|object| is_active(object) || is_held(object));
-        keys.extend(due.map(|object| Key::of(&object.metadata)));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            break;
-        }
-    }
+    let keys = (cluster.list(Priority::Upkeep, api, ListParams::default()))
+        .try_filter(|object| ready(is_active(object) || is_held(object)))
+        .map_ok(|object| Key::of(&object.metadata));
+    let keys: Vec<_> = keys.try_collect().await.or_missing()?.unwrap_or_default();
 
     let outcomes = stream::iter(&keys).map(async |key| {
         let api = Api::namespaced_with(cluster.client(), key.namespace(), kind);

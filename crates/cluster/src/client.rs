@@ -11,7 +11,7 @@ use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
-    Api, Client, Config, Resource, client::ClientBuilder, config::Kubeconfig,
+    Api, Client, Config, Resource, api::ListParams, client::ClientBuilder, config::Kubeconfig,
     core::NamespaceResourceScope, runtime::watcher,
 };
 use prometheus::IntCounterVec;
@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use shoal_service::metrics;
 use tokio::time::timeout;
 
-use crate::{Change, Error, Priority, observer, throttle::Throttle, watch::watch_all};
+use crate::{Change, Error, Priority, observer, paged, throttle::Throttle, watch::watch_all};
 
 /// How long any one call may take, once it has been admitted.
 pub const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -185,6 +185,20 @@ impl Cluster {
         let labels = [priority.name(), &code];
         self.0.calls.with_label_values(&labels).inc();
         outcome
+    }
+
+    /// Lists through `api`, with one call for each page.
+    pub fn list<'a, K>(
+        &'a self,
+        priority: Priority,
+        api: &'a Api<K>,
+        params: ListParams,
+    ) -> BoxStream<'a, Result<K, Error>>
+    where
+        K: Clone + Debug + DeserializeOwned + Send,
+    {
+        let get = move |params| async move { self.call(priority, api.list(&params)).await };
+        paged(params, get).boxed()
     }
 
     /// Watches a kind in every namespace that Shoal looks after.

@@ -2,10 +2,11 @@
 
 use std::{
     fmt,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::{BuildHasher, Hash},
     sync::Arc,
 };
 
+use foldhash::quality::FixedState;
 use kube::api::ObjectMeta;
 use shoal_sharding::Slot;
 
@@ -64,7 +65,5 @@ pub fn is_name(text: &str) -> bool {
 
 /// For telling whether something has changed. It may differ between releases, so never store it.
 pub fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+    FixedState::default().hash_one(value)
 }

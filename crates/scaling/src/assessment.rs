@@ -64,6 +64,12 @@ impl Goal<'_> {
         let load = ((self.to_milli)(value).0).saturating_mul(ready_pods.unwrap_or(1).into());
         load > self.target.0.saturating_mul(i64::from(current) - 1)
     }
+
+    /// The least value that [`keeps`](Self::keeps) `count` replicas.
+    pub fn least_for(&self, count: i32, ready_pods: Option<u32>) -> Milli {
+        let load = self.target.0.saturating_mul(i64::from(count) - 1);
+        Milli((load / i64::from(ready_pods.unwrap_or(1).max(1))).saturating_add(1))
+    }
 }
 
 impl MetricPolicy {
@@ -292,6 +298,14 @@ mod tests {
         let keeps = |value, ready_pods| policy.goal(0).keeps(value, 6, ready_pods);
         assert_eq!([keeps(12.5, None), keeps(12.6, None)], [false, true]);
         assert_eq!([keeps(3.0, Some(3)), keeps(3.0, Some(6))], [false, true]);
+    }
+
+    #[test]
+    fn the_least_value_for_a_count_gives_that_count_and_no_fewer() {
+        let policy = policy(Some("a"), None);
+        let goal = policy.goal(0);
+        assert_eq!(goal.least_for(11, None), Milli(25_001));
+        assert_eq!(goal.least_for(11, Some(12)), Milli(2_084));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use kube::{Api, api::Patch};
 use serde_json::json;
 use shoal_testbed::{Cluster, Signal, cluster::Extras, wait::PATIENCE};
 
-use crate::scene::{Scene, assert_says, options, until};
+use crate::scene::{Scene, assert_says, each, in_both_modes, options, until};
 
 #[tokio::test]
 async fn objects_outlive_their_shards_with_cooldown_and_fallback_whole() -> Result<()> {
@@ -181,6 +181,31 @@ async fn a_new_owner_puts_right_what_changed_while_there_was_none() -> Result<()
         }
         scene.wait_for_replicas(name, replicas).await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn objects_take_turns_in_a_cache_that_is_too_small_for_them() -> Result<()> {
+    let operator = Extras::default().arg("--scaler-cache-size=1");
+    let cluster = Cluster::start(options(1, operator)).await?;
+    let scene = Scene::new(&cluster, "crowded").await?;
+    let objects = in_both_modes(&["a", "b"]);
+    for (mode, name) in &objects {
+        let name = format!("{mode}-{name}");
+        scene.workload_in(mode, &name, 0, 0.0, json!({})).await?;
+    }
+    each(objects, async |(mode, name)| {
+        let name = &format!("{mode}-{name}");
+        for (value, replicas) in [(30.0, 3), (0.0, 0)] {
+            scene.polls(name, 3).await?;
+            scene.backend.set(name, value);
+            scene.wait_for_replicas(name, replicas).await?;
+        }
+        Ok(())
+    })
+    .await?;
+    let (metrics, cause) = (cluster.metrics("operator-0").await?, [("cause", "size")]);
+    assert!(metrics.total_where("shoal_scaler_cache_evictions_total", &cause)? >= 8.0);
     Ok(())
 }
 

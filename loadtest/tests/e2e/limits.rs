@@ -122,9 +122,11 @@ async fn a_count_that_cron_or_fallback_names_is_reached_from_within_the_toleranc
         let at = |offset: i32| format!("0 {} * * *", (hour + offset).rem_euclid(24));
         let cases = [
             ("hpa", "cron", 11, 12),
+            ("hpa", "cron", 12, 11),
             ("direct", "cron", 11, 12),
             ("direct", "cron", 12, 11),
             ("hpa", "fallback", 11, 12),
+            ("hpa", "fallback", 12, 11),
             ("direct", "fallback", 11, 12),
         ];
         each(cases, async |(mode, source, from, to)| {

@@ -5,6 +5,7 @@ mod intake;
 mod notifier;
 mod packed;
 mod phase;
+mod reconciler;
 mod record;
 mod scheduler;
 mod status;
@@ -24,7 +25,8 @@ pub use self::{
     failure::{call_failed, unreadable},
     intake::{in_slots, selecting},
     notifier::{Notifier, Reason},
-    phase::{Phase, Reconciler},
+    phase::{HasTriggers, Phase},
+    reconciler::{Due, Reconciler},
     record::{Manifest, Record, Snapshot},
     status::StatusWriter,
 };

@@ -18,6 +18,8 @@ pub enum Reason {
     Reconcile = 2,
     /// A backend said, unasked, that there is work.
     Pushed = 4,
+    /// The cache has closed the scalers.
+    Evicted = 8,
 }
 
 pub struct Notifier {

@@ -88,7 +88,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    fn of<K>(object: Unparsed<K>) -> Self {
+    pub(super) fn of<K>(object: Unparsed<K>) -> Self {
         let metadata = object.metadata;
         Self {
             manifest: Arc::new(Manifest {

@@ -12,10 +12,10 @@ use std::{
 use futures::FutureExt;
 use tokio::task::{JoinSet, coop::consume_budget};
 
-use super::{Controller, Managed, Reason};
+use super::{Controller, Managed};
 use crate::shard::Shard;
 
-const AFTER_PANIC: Duration = Duration::from_secs(30);
+const AFTER_PANIC: Duration = Duration::from_secs(5);
 
 impl<T: Managed> Controller<T> {
     pub(super) async fn schedule(self: Arc<Self>, shard: Arc<Shard>) {
@@ -35,7 +35,6 @@ impl<T: Managed> Controller<T> {
                 let next = AssertUnwindSafe(object.run(&shard)).catch_unwind().await;
                 let next = next.unwrap_or_else(|_| {
                     tracing::error!(object = %key, "a run panicked, and will be tried again");
-                    object.record().notifier.note(Reason::Reconcile);
                     Some(Instant::now() + AFTER_PANIC)
                 });
                 if let Some(at) = next.filter(|_| !object.record().is_retired()) {

@@ -9,7 +9,7 @@ use crate::shard::Shard;
 impl Object {
     pub fn explain(&self, shard: &Shard) -> Explanation {
         let phase = self.phase.lock().clone();
-        let mut explanation = phase.explain(shard, |plan| &plan.triggers);
+        let mut explanation = phase.explain(shard);
         let Some(plan) = phase.plan() else {
             return explanation;
         };

@@ -29,7 +29,9 @@ use tokio::sync::oneshot;
 pub use self::index::Jobs;
 use self::{observer::Observer, writer::Writer};
 use crate::{
-    controller::{Managed, Phase, Reason, Reconciler, Record, Snapshot, StatusWriter, now},
+    controller::{
+        HasTriggers, Managed, Phase, Reason, Reconciler, Record, Snapshot, StatusWriter, now,
+    },
     series::ObjectMetrics,
     shard::Shard,
     triggers::{Evicted, Triggers},
@@ -50,6 +52,12 @@ pub struct Plan {
     pub triggers: Arc<Triggers>,
     policy: Policy,
     pending_pod_conditions: Vec<String>,
+}
+
+impl HasTriggers for Plan {
+    fn triggers(&self) -> &Arc<Triggers> {
+        &self.triggers
+    }
 }
 
 struct State {
@@ -150,15 +158,14 @@ impl Run<'_> {
             return self.state.deletion.at();
         }
 
-        let edited = self.state.reconciler.is_edited(&self.snapshot);
-        let triggers = self.phase().plan().map(|plan| plan.triggers.clone());
-        if edited || self.state.reconciler.is_due(reasons, triggers.as_deref()) {
-            Box::pin(self.reconcile(&mut executor, edited, triggers)).await;
+        let due = (self.state.reconciler).begin(&self.snapshot, reasons, &self.object.phase);
+        if let Some(due) = due {
+            Box::pin(self.reconcile(&mut executor, due)).await;
         }
 
         let phase = self.phase();
         if let Phase::Loading = phase {
-            return self.state.reconciler.next_run(None);
+            return self.state.reconciler.end(None);
         }
         let status = (self.state.reconciler.has_new_status(&self.snapshot))
             .then(|| self.snapshot.status::<ScaledJobStatus>());
@@ -173,7 +180,7 @@ impl Run<'_> {
             };
         };
         let next = next.into_iter().chain(executor.finish(&self)).min();
-        self.state.reconciler.next_run(next)
+        self.state.reconciler.end(next)
     }
 
     /// The next step that takes time.

@@ -13,29 +13,21 @@ use shoal_scaling::{
 
 use super::{Executor, Plan, Run, template};
 use crate::{
-    controller::{Phase, unreadable},
+    controller::{Due, Phase, unreadable},
     triggers::{BuildRequest, Renewed, Triggers},
 };
 
 impl Run<'_> {
-    pub(super) async fn reconcile(
-        &mut self,
-        executor: &mut impl Executor,
-        edited: bool,
-        previous: Option<Arc<Triggers>>,
-    ) {
-        if edited {
-            *self.object.phase.lock() = Phase::Loading;
+    pub(super) async fn reconcile(&mut self, executor: &mut impl Executor, due: Due<Plan>) {
+        if due.is_edited {
             self.object.decisions.lock().edited();
             self.state.is_refused = false;
         }
-        let outcome = self.plan(executor, previous).await;
+        let outcome = self.plan(executor, due.triggers()).await;
         if outcome.as_ref().is_err_and(Failure::is_lasting) {
             self.object.metrics.count_error();
         }
-        let (key, current) = (self.record.key(), self.phase());
-        *self.object.phase.lock() =
-            (self.state.reconciler).conclude(key, current, outcome, |plan| &plan.triggers);
+        (self.state.reconciler).conclude(self.record.key(), &self.object.phase, outcome);
         self.state.status.forget();
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use k8s_openapi::api::batch::v1::Job;
 use kube::{
     Api, ResourceExt,
@@ -24,7 +24,6 @@ use crate::{
 };
 
 const CONCURRENT_DELETIONS: usize = 4;
-const PAGE: u32 = 200;
 
 #[derive(Default)]
 pub(super) struct Writer {
@@ -143,19 +142,13 @@ async fn list(run: &Run<'_>) -> Result<Vec<String>, Failure> {
     let (cluster, key) = (&run.shard.cluster, run.record.key());
     let api = cluster.api::<Unparsed<PartialObjectMeta<Job>>>(key.namespace());
     let selector = format!("{SCALED_JOB_NAME}={}", key.name());
-    let (mut params, mut names) = (
-        ListParams::default().labels(&selector).limit(PAGE),
-        Vec::new(),
+    let jobs = cluster.list(
+        Priority::Scaling,
+        &api,
+        ListParams::default().labels(&selector),
     );
-    loop {
-        let page = cluster.call(Priority::Scaling, api.list(&params)).await;
-        let page = page.map_err(|error| call_failed("cannot list the Jobs", &error))?;
-        names.extend(page.iter().map(ResourceExt::name_any));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(names);
-        }
-    }
+    let names = jobs.map_ok(|job| job.name_any()).try_collect().await;
+    names.map_err(|error| call_failed("cannot list the Jobs", &error))
 }
 
 async fn clean_up(

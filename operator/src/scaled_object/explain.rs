@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Object {
     pub async fn explain(&self, shard: &Shard) -> Explanation {
         let phase = self.phase.lock().clone();
-        let mut explanation = phase.explain(shard, |plan| &plan.triggers);
+        let mut explanation = phase.explain(shard);
         let Some(plan) = phase.plan() else {
             return explanation;
         };

@@ -55,6 +55,7 @@ impl Plan {
         let answer = self.triggers.answer(policy, position).await;
         let goal = policy.goal(position);
         let value = match answer.ok_or(NoMetric::NotLoaded)? {
+            Answer::Value(count) if goal.is_exact => Box::pin(self.cron_value(count, goal)).await,
             Answer::Value(value) => (goal.to_milli)(value),
             Answer::AtLeast(position, value) => match Box::pin(self.workload(goal)).await {
                 Ok((current, pods)) if goal.keeps(value, current, pods) => (goal.to_milli)(value),
@@ -77,7 +78,33 @@ impl Plan {
         let (current, ready_pods) = self.workload(goal).await?;
         let replicas = fallback::replicas(fallback, current);
         let value = fallback::value(goal.target.to_f64(), replicas, ready_pods)?;
-        Ok(Milli::truncated(value))
+        let value = Milli::truncated(value);
+        Ok(self.leading_down(value, replicas, goal, (current, ready_pods)))
+    }
+
+    async fn cron_value(&self, count: f64, goal: Goal<'_>) -> Milli {
+        let (value, wanted) = ((goal.to_milli)(count), count as i32);
+        // For a small count, even one replica more is outside the tolerance.
+        if !(self.policy).hpa_may_stay_above(wanted.saturating_add(1), wanted) {
+            return value;
+        }
+        let workload = self.workload(goal).await;
+        workload.map_or(value, |it| self.leading_down(value, wanted, goal, it))
+    }
+
+    /// The HPA rounds up, so a somewhat smaller `value` names the same count, and may be outside
+    /// its tolerance. The shard cannot take that step itself, since the HPA would undo it.
+    fn leading_down(
+        &self,
+        value: Milli,
+        wanted: i32,
+        goal: Goal<'_>,
+        (current, ready_pods): (i32, Option<u32>),
+    ) -> Milli {
+        match self.policy.hpa_may_stay_above(current, wanted) {
+            true => value.min(goal.least_for(wanted, ready_pods)),
+            false => value,
+        }
     }
 
     /// The replica count, and the ready pods if the HPA multiplies this metric by them.

@@ -36,7 +36,8 @@ pub use self::{hpa::Hpas, metric::NoMetric};
 use self::{observer::Observer, writer::Writer};
 use crate::{
     controller::{
-        Managed, Phase, Reason, Reconciler, Record, Snapshot, StatusWriter, call_failed, now,
+        HasTriggers, Managed, Phase, Reason, Reconciler, Record, Snapshot, StatusWriter,
+        call_failed, now,
     },
     series::ObjectMetrics,
     shard::Shard,
@@ -60,6 +61,12 @@ pub struct Plan {
     pub triggers: Arc<Triggers>,
     pub policy: Policy,
     target: Arc<Target>,
+}
+
+impl HasTriggers for Plan {
+    fn triggers(&self) -> &Arc<Triggers> {
+        &self.triggers
+    }
 }
 
 struct State {
@@ -205,21 +212,20 @@ impl Run<'_> {
             return Box::pin(executor.finalize(&mut self)).await;
         }
 
-        let edited = self.state.reconciler.is_edited(&self.snapshot);
-        let triggers = self.phase().plan().map(|plan| plan.triggers.clone());
-        let reconcile = edited || self.state.reconciler.is_due(reasons, triggers.as_deref());
-        if reconcile {
-            Box::pin(self.reconcile(&mut executor, edited, triggers)).await;
+        let due = (self.state.reconciler).begin(&self.snapshot, reasons, &self.object.phase);
+        let has_news = due.is_some() || !reasons.is_empty();
+        if let Some(due) = due {
+            Box::pin(self.reconcile(&mut executor, due)).await;
         }
 
         let phase = self.phase();
         if let Phase::Loading = phase {
-            return self.state.reconciler.next_run(None);
+            return self.state.reconciler.end(None);
         }
         let status = (self.state.reconciler.has_new_status(&self.snapshot))
             .then(|| self.snapshot.status::<ScaledObjectStatus>());
         let mut event = Event::Wakeup(Wakeup {
-            has_news: reconcile || !reasons.is_empty(),
+            has_news,
             is_pushed: reasons.has(Reason::Pushed),
             stamp: status.and_then(|status| Some(status.last_active_time?.0)),
         });
@@ -231,7 +237,7 @@ impl Run<'_> {
         };
         let check = matches!(phase, Phase::Paused(Some(_))).then(|| Instant::now() + PAUSED_CHECK);
         let times = [next, check, executor.next_run()];
-        (self.state.reconciler).next_run(times.into_iter().flatten().min())
+        (self.state.reconciler).end(times.into_iter().flatten().min())
     }
 
     /// The next step that takes time. Reads are begun here, under the lock that they are decided under.

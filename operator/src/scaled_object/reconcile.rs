@@ -11,7 +11,7 @@ use shoal_scaling::{
 
 use super::{Executor, Plan, Run};
 use crate::{
-    controller::{Phase, now, unreadable},
+    controller::{Due, Phase, now, unreadable},
     targets::Target,
     triggers::{BuildRequest, Renewed, Triggers},
 };
@@ -22,31 +22,22 @@ pub(super) fn restores(spec: &ScaledObjectSpec) -> bool {
 }
 
 impl Run<'_> {
-    pub(super) async fn reconcile(
-        &mut self,
-        executor: &mut impl Executor,
-        edited: bool,
-        previous: Option<Arc<Triggers>>,
-    ) {
-        if let Some(plan) = self.phase().plan() {
+    pub(super) async fn reconcile(&mut self, executor: &mut impl Executor, due: Due<Plan>) {
+        if let Some(plan) = &due.previous {
             let poller = &mut plan.triggers.reader.lock().poller;
             self.state.decisions.note_work(&plan.policy, poller, now());
         }
-        if edited {
-            // The HPA must not set values of one manifest against the targets of another.
-            *self.object.phase.lock() = Phase::Loading;
+        if due.is_edited {
             self.state.decisions.edited();
         }
         // An old target is let go last, so that its kind's watch lives on.
-        let _old_target = self.state.target.take_if(|_| edited);
-        let previous = self.state.unused_triggers.take().or(previous);
+        let _old_target = self.state.target.take_if(|_| due.is_edited);
+        let previous = self.state.unused_triggers.take().or(due.triggers());
         let outcome = self.plan(executor, previous).await;
         if outcome.as_ref().is_err_and(Failure::is_lasting) {
             self.object.metrics.count_error();
         }
-        let (key, current) = (self.record.key(), self.phase());
-        *self.object.phase.lock() =
-            (self.state.reconciler).conclude(key, current, outcome, |plan| &plan.triggers);
+        (self.state.reconciler).conclude(self.record.key(), &self.object.phase, outcome);
         self.state.status.forget();
     }
 

@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::TryStreamExt;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
 use kube::{Resource, ResourceExt, api::ListParams, core::NamespaceResourceScope};
 use serde::Deserialize;
@@ -24,7 +25,6 @@ use crate::{controller::call_failed, targets::Target};
 
 /// The least time between two searches for whoever else changes the count.
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
-const PAGE: u32 = 200;
 
 #[derive(Clone)]
 pub(super) enum Rival {
@@ -167,21 +167,14 @@ impl Run<'_> {
     async fn search<K: Contender>(&self, target: &Target) -> Result<Option<String>, Failure> {
         let cluster = &self.shard.cluster;
         let api = cluster.api::<Unparsed<K>>(self.record.key().namespace());
-        let mut params = ListParams::default().limit(PAGE);
-        loop {
-            let page = cluster.call(Priority::Upkeep, api.list(&params)).await;
-            let page =
-                page.map_err(|it| call_failed(format!("cannot list {}", K::plural(&())), &it))?;
-            for other in &page.items {
-                if self.is_rival(other, target).await? {
-                    return Ok(Some(other.name_any()));
-                }
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(None);
+        let mut others = cluster.list(Priority::Upkeep, &api, ListParams::default());
+        let failed = |error| call_failed(format!("cannot list {}", K::plural(&())), &error);
+        while let Some(other) = others.try_next().await.map_err(failed)? {
+            if self.is_rival(&other, target).await? {
+                return Ok(Some(other.name_any()));
             }
         }
+        Ok(None)
     }
 
     async fn is_rival<K: Contender>(

@@ -138,10 +138,13 @@ fn close(entry: &Entry, cause: RemovalCause) {
     let cause = match cause {
         RemovalCause::Expired => {
             // Built anew at once, or pushes would go unheard until the next poll.
-            entry.notifier.notify(Reason::Decide);
+            entry.notifier.notify(Reason::Evicted);
             "expired"
         }
-        RemovalCause::Size => "size",
+        RemovalCause::Size => {
+            entry.notifier.note(Reason::Evicted);
+            "size"
+        }
         RemovalCause::Explicit | RemovalCause::Replaced => "removed",
     };
     METRICS.evictions.with_label_values(&[cause]).inc();

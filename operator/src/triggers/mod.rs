@@ -55,8 +55,8 @@ impl Triggers {
         self.handle.is_outdated()
     }
 
-    /// Whether the cache has closed the scalers. The object's next run builds them again.
-    pub fn is_evicted(&self) -> bool {
+    /// Whether the cache has closed the scalers.
+    fn is_evicted(&self) -> bool {
         self.handle.get().is_none()
     }
 
@@ -64,6 +64,7 @@ impl Triggers {
     pub fn start(&self, readings: &mut Readings, reads: Reads) -> Result<(), Evicted> {
         let Some(scalers) = self.handle.get() else {
             let retry = Instant::now() + AFTER_EVICTION;
+            self.handle.notifier.note(Reason::Evicted);
             self.reader.restart(readings, retry);
             return Err(Evicted { retry });
         };
@@ -84,7 +85,7 @@ impl Triggers {
                     Answering::Wait => {}
                     Answering::Read(reads) => {
                         if self.start(&mut readings, reads).is_err() {
-                            self.handle.notifier.notify(Reason::Decide);
+                            self.handle.notifier.notify(Reason::Evicted);
                             return None;
                         }
                     }

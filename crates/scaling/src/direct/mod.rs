@@ -120,10 +120,11 @@ impl Autoscaler {
         (self.min..=self.max).contains(&count)
     }
 
-    /// Whether an HPA may see no reason to go up from `current` to `wanted`. It heeds the tolerance
+    /// Whether an HPA may see no reason to go from `current` to `wanted`. It heeds the tolerances
     /// in `behavior` only behind a feature gate.
     pub fn may_tolerate(&self, current: i32, wanted: i32) -> bool {
-        f64::from(wanted) / f64::from(current) <= 1.0 + self.up.tolerance.max(self.tuning.tolerance)
+        let [down, up] = [&self.down, &self.up].map(|it| it.tolerance.max(self.tuning.tolerance));
+        (1.0 - down..=1.0 + up).contains(&(f64::from(wanted) / f64::from(current)))
     }
 
     /// `target` must be above 0.

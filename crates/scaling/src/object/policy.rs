@@ -32,6 +32,12 @@ pub enum Driver {
 }
 
 impl Policy {
+    /// Whether an HPA may stay at `current` replicas although a metric names fewer, `wanted`.
+    pub fn hpa_may_stay_above(&self, current: i32, wanted: i32) -> bool {
+        wanted < current
+            && (self.autoscaler.as_ref()).is_some_and(|it| it.may_tolerate(current, wanted))
+    }
+
     /// It has no metrics until it is given them.
     pub fn new(
         spec: &ScaledObjectSpec,

@@ -57,6 +57,12 @@ operator:
   port: 9666
   # How long after a crash a shard's objects go to the others.
   leaseDuration: 10s
+  # See docs/security.md. The audience kube-apiserver stands for the API server's own.
+  serviceAccountTokens:
+    # `legacy` sends out tokens that the API server accepts, as KEDA did before 2.21.
+    mode: enforce-audience
+    # Further audiences that a token file may have if it is sent to Vault.
+    additionalAllowedAudiences: []
   <<: &pod
     revisionHistoryLimit: 10
     useHostNetwork: false
@@ -149,10 +155,17 @@ rbac:
     # `kind` is the resource's plural, such as rollouts.
     - {apiGroup: "*", kind: "*"}
 
-# The Vaults that may be sent the operator's own token, such as https://vault.example:8200.
+# The Vaults that may be sent the operator's own token, as NAMESPACE/ROLE=URL or NAMESPACE=URL. A URL
+# alone, such as https://vault.example:8200, lets every namespace log in there as the operator.
 vaultAddresses: []
 
-# See docs/cloud.md.
+hashiCorpVault:
+  # That token. An empty audience mounts none.
+  kubernetesAuth:
+    audience: vault
+    projectedTokenMountPath: /var/run/secrets/keda-vault
+
+# See docs/security.md.
 cloudIdentity:
   # Who may use the operator's cloud identities, as NAMESPACE=IDENTITY, such as shop=operator or
   # shop=arn:aws:iam::123456789012:role/shop-*. If empty, nobody may, unless watchNamespace is one namespace.
@@ -172,7 +185,7 @@ permissions:
       secret: false
       # Read only the Secrets with these names, in every namespace. Empty for any.
       namesAllowList: []
-      # Service accounts for boundServiceAccountToken, as {namespace, name}.
+      # Service accounts for boundServiceAccountToken and Vault, as {namespace, name, audience}.
       serviceAccountTokenCreationRoles: []
 
 serviceAccount:

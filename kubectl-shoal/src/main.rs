@@ -68,6 +68,10 @@ async fn run(args: Args) -> Result<ExitCode> {
         }
         Command::Check(args) => {
             let report = check::run(&args, connection).await?;
+            if let Some(part) = args.print {
+                output::print(report.part(part).as_bytes())?;
+                return Ok(ExitCode::SUCCESS);
+            }
             format.print(&report)?;
             if report.fails(&args) {
                 return Ok(ExitCode::FAILURE);

@@ -65,9 +65,15 @@ variables:
   {{- end }}
   {{- $accounts := list }}
   {{- range $v.permissions.operator.restrict.serviceAccountTokenCreationRoles }}
-  {{- $accounts = append $accounts (printf "%s/%s" .namespace .name) }}
+  {{- $accounts = append $accounts (printf "%s/%s=%s" .namespace .name (.audience | default "") | trimSuffix "=") }}
   {{- end }}
   SHOAL_BOUND_SERVICE_ACCOUNTS: {{ join "," $accounts | quote }}
+  {{- $tokens := $v.operator.serviceAccountTokens | default dict }}
+  {{- $vault := merge (dict) (($v.hashiCorpVault).kubernetesAuth | default dict) (dict "projectedTokenMountPath" "/var/run/secrets/keda-vault") }}
+  {{- $audience := ternary $vault.audience "vault" (hasKey $vault "audience") }}
+  SHOAL_SERVICE_ACCOUNT_TOKEN_MODE: {{ $tokens.mode | default "enforce-audience" }}
+  SHOAL_VAULT_AUDIENCES: {{ prepend ($tokens.additionalAllowedAudiences | default list) $audience | compact | join "," | default "-" | quote }}
+  SHOAL_VAULT_KUBERNETES_AUTH_TOKEN_FILE: {{ ternary "-" (printf "%s/token" $vault.projectedTokenMountPath | clean) (empty $audience) | quote }}
   {{- with $v.vaultAddresses }}
   SHOAL_VAULT_ADDRESSES: {{ join "," . | quote }}
   {{- end }}
@@ -75,6 +81,12 @@ variables:
   {{- with $v.cloudIdentity }}
   SHOAL_IDENTITY_HOSTS: {{ join "," .hosts | default "-" | quote }}
   {{- end }}
+{{- if and $audience $v.vaultAddresses }}
+vaultToken:
+  mountPath: {{ quote $vault.projectedTokenMountPath }}
+  {{- /* A token with no audience gets the API server's. */}}
+  source: {path: token, expirationSeconds: 3600{{ if ne $audience "kube-apiserver" }}, audience: {{ quote $audience }}{{ end }}}
+{{- end }}
 {{- with $v.podIdentity.azureWorkload }}
 {{- if .enabled }}
 podLabels: {azure.workload.identity/use: "true"}

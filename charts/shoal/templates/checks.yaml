@@ -46,6 +46,15 @@
 {{- fail "podIdentity.aws.irsa.roleArn: needed when podIdentity.aws.irsa.enabled is true" }}
 {{- end }}
 
+{{- $audiences := dict }}
+{{- range $v.permissions.operator.restrict.serviceAccountTokenCreationRoles }}
+{{- $account := printf "%s/%s" .namespace .name }}
+{{- if hasKey $audiences $account }}
+{{- fail (printf "permissions.operator.restrict.serviceAccountTokenCreationRoles: %s is listed twice, and can have only one audience" $account) }}
+{{- end }}
+{{- $_ := set $audiences $account .audience }}
+{{- end }}
+
 {{- /* An identity that nobody may use would fail every trigger that relies on it. */}}
 {{- $shards := (include "shoal.components" . | fromYaml).operator }}
 {{- $identity := "" }}
@@ -71,5 +80,5 @@
 {{- range include "shoal.watched" . | fromJsonArray | default (list "NAMESPACE") }}
 {{- $lines = append $lines (printf "%s=operator" . | quote) }}
 {{- end }}
-{{- fail (printf "cloudIdentity.grants: %s gives Shoal a cloud identity, but no namespace may use it. Add this line to your values, with the namespaces that should:\n\n  cloudIdentity: {grants: [%s]}\n\n`operator` is that identity itself. For a role or an Azure client that it takes on, write the ARN or the id instead. See docs/cloud.md" $identity (join ", " $lines)) }}
+{{- fail (printf "cloudIdentity.grants: %s gives Shoal a cloud identity, but no namespace may use it. Add this line to your values, with the namespaces that should:\n\n  cloudIdentity: {grants: [%s]}\n\n`operator` is that identity itself. For a role or an Azure client that it takes on, write the ARN or the id instead. See docs/security.md" $identity (join ", " $lines)) }}
 {{- end }}

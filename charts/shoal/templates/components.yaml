@@ -69,6 +69,10 @@ spec:
       {{- $volumes = append $volumes (dict "name" "custom-ca" "configMap" (dict "name" .)) }}
       {{- $mounts = append $mounts (dict "name" "custom-ca" "mountPath" "/custom/ca" "readOnly" true) }}
       {{- end }}
+      {{- with $c.vaultToken }}
+      {{- $volumes = append $volumes (dict "name" "vault-token" "projected" (dict "sources" (list (dict "serviceAccountToken" .source)))) }}
+      {{- $mounts = append $mounts (dict "name" "vault-token" "mountPath" .mountPath "readOnly" true) }}
+      {{- end }}
       {{- if $c.profiling.enabled }}
       {{- $volumes = append $volumes (dict "name" "profiles" "emptyDir" dict) }}
       {{- $mounts = append $mounts (dict "name" "profiles" "mountPath" "/profiles") }}

@@ -77,6 +77,22 @@ pub fn on_object(
         .collect()
 }
 
+pub fn on_authentication(
+    annotations: &BTreeMap<String, String>,
+    is_cluster_wide: bool,
+) -> Option<Remark> {
+    let hosts = annotations.get(labels::ALLOWED_HOSTS)?;
+    let field = format!("annotation {}", labels::ALLOWED_HOSTS);
+    if !is_cluster_wide {
+        return Some(Remark::advice(
+            field,
+            "has an effect only on a ClusterTriggerAuthentication",
+        ));
+    }
+    let fault = shoal_scalers::allowed_hosts(hosts).err()?;
+    Some(Remark::fatal(Invalid::new(field, fault)))
+}
+
 pub fn on_job(
     name: &str,
     annotations: &BTreeMap<String, String>,

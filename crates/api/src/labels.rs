@@ -25,6 +25,9 @@ pub const SCALING_MODE: &str = "shoal.dev/scaling-mode";
 /// scales the same workload.
 pub const YIELDS_TO: &str = "shoal.dev/yields-to";
 
+/// Annotation on a ClusterTriggerAuthentication: the hosts that its values may be sent to.
+pub const ALLOWED_HOSTS: &str = "shoal.dev/allowed-hosts";
+
 /// Annotation: stop scaling and leave the workload as it is.
 pub const PAUSED: &str = "autoscaling.keda.sh/paused";
 /// Annotation: stop scaling and set the workload to this many replicas.

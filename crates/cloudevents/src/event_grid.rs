@@ -16,6 +16,7 @@ pub struct Topic {
     resolver: Arc<Resolver>,
     backends: Arc<Backends>,
     namespace: String,
+    is_cluster_wide: bool,
     authentication: AuthenticationRef,
     /// Keeps the credentials fresh, and the last login's tokens.
     held: Mutex<(Subscription, Option<Arc<Api>>)>,
@@ -26,6 +27,7 @@ impl Topic {
         resolver: Arc<Resolver>,
         backends: Arc<Backends>,
         namespace: &str,
+        is_cluster_wide: bool,
         authentication: AuthenticationRef,
     ) -> Self {
         let held = Mutex::new((Subscription::new(|| {}), None));
@@ -33,6 +35,7 @@ impl Topic {
             resolver,
             backends,
             namespace: namespace.into(),
+            is_cluster_wide,
             authentication,
             held,
         }
@@ -73,8 +76,13 @@ impl Topic {
             namespace: &self.namespace,
             backends: &self.backends,
         };
-        let api = cloud::event_grid(address, &resolved.credentials, tenant)
-            .map_err(|why| [vec![why.to_string()], resolved.gaps].concat().join("; "))?;
+        let api = cloud::event_grid(
+            address,
+            !self.is_cluster_wide,
+            &resolved.credentials,
+            tenant,
+        )
+        .map_err(|why| [vec![why.to_string()], resolved.gaps].concat().join("; "))?;
         Ok(last.insert(api).clone())
     }
 }

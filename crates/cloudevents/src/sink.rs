@@ -110,12 +110,19 @@ impl Sinks {
         } else {
             let (resolver, login) = (self.resolver.get().cloned().zip(spec.authentication_ref))
                 .ok_or("spec.authenticationRef: must be set for Event Grid")?;
-            let namespace = if namespace.is_empty() {
+            let is_cluster_wide = namespace.is_empty();
+            let namespace = if is_cluster_wide {
                 &self.own_namespace
             } else {
                 namespace
             };
-            Way::EventGrid(Topic::new(resolver, backends, namespace, login))
+            Way::EventGrid(Topic::new(
+                resolver,
+                backends,
+                namespace,
+                is_cluster_wide,
+                login,
+            ))
         };
         Ok(Sink {
             way,

@@ -6,12 +6,12 @@ use shoal_api::{
     self as api, AuthenticationKind, AuthenticationRef, EnvRef, HashiCorpVault, TargetRef,
     TriggerAuthenticationSpec,
 };
-use shoal_cluster::Key;
-use shoal_scalers::{Credentials, OAuth2, Secret};
+use shoal_cluster::is_name;
+use shoal_scalers::{Credentials, Lender, OAuth2, Secret, cloud::Tenant};
 
 use crate::{
     Error, Request,
-    cloud::{Store, pod_identity, workload_role},
+    cloud::{self, Store, pod_identity, workload_role},
     content::Content,
     environment::Environment,
     lookup::{Found, Gap, Lookup},
@@ -44,10 +44,16 @@ pub(crate) async fn resolve(
         }
     };
     let found = lookup.content(&kind, namespace, &reference.name).await?;
-    let Some(Content::Authentication(spec)) = lookup.expect(found) else {
+    let Some(Content::Authentication(spec, allowed_hosts)) = lookup.expect(found) else {
         return Ok(Credentials::default());
     };
     let object = kind.named(&reference.name);
+    let mut lender = Lender {
+        name: reference.name.clone(),
+        allowed_hosts: allowed_hosts.to_string(),
+        ..Lender::default()
+    };
+    let is_lent = kind == Kind::ClusterAuthentication;
     let mut credentials = Credentials {
         pod_identity: spec.pod_identity.as_ref().map(pod_identity),
         ..Credentials::default()
@@ -61,15 +67,22 @@ pub(crate) async fn resolve(
         resolved.role_arn = Some(role);
     }
     if let Some(path) = spec.file_path.as_deref().filter(|path| !path.is_empty()) {
-        if kind != Kind::ClusterAuthentication {
+        if !is_lent {
             let fault = "has a `filePath`, which only a ClusterTriggerAuthentication may have";
             return Err(Error::unusable(object, fault));
         }
         credentials.auth = file(lookup, path).await?;
+        lender.supplied = credentials.auth.keys().cloned().collect();
+        credentials.lender = Some(lender);
         return Ok(credentials);
     }
     let stores = Store::all(&spec);
     for (parameter, origin) in origins(&spec, &stores) {
+        // The tenant writes its workload's variables, and chooses its workload's role.
+        let mut is_tenants = matches!(origin, Origin::Variable(_));
+        if let Origin::Key(Kind::ConfigMap, _) = origin {
+            lender.public.insert(parameter.into());
+        }
         let found = match origin {
             Origin::Variable(to) => variable(lookup, request, to).await?,
             Origin::Key(kind, to) => lookup.value(&kind, home, &to.name, &to.key).await?,
@@ -80,24 +93,22 @@ pub(crate) async fn resolve(
             }
             Origin::Cloud(store) => {
                 let (block, namespace) = store.block(lookup, request, home).await?;
-                from_store(
-                    lookup,
-                    &Kind::Cloud(block),
-                    namespace,
-                    &reference.name,
-                    parameter,
-                )
-                .await?
+                is_tenants = namespace != home;
+                from_cloud(lookup, block, namespace, &reference.name, parameter).await?
             }
-            Origin::Token { account } => token(lookup, home, account).await?,
+            Origin::Token { account } => token(lookup, home, account, parameter).await?,
         };
         if let Some(value) = lookup.expect(found) {
             credentials.auth.insert(parameter.into(), value);
+            lender
+                .supplied
+                .extend((!is_tenants).then(|| parameter.into()));
         }
     }
     if let Some(client) = &spec.oauth2 {
         credentials.oauth2 = Some(oauth2(lookup, home, client).await?);
     }
+    credentials.lender = is_lent.then_some(lender);
     Ok(credentials)
 }
 
@@ -148,7 +159,18 @@ async fn variable(
     }
 }
 
-async fn token(lookup: &mut Lookup<'_>, home: &str, account: &str) -> Result<Found<Secret>, Error> {
+async fn token(
+    lookup: &mut Lookup<'_>,
+    home: &str,
+    account: &str,
+    parameter: &str,
+) -> Result<Found<Secret>, Error> {
+    if is_name(account) {
+        lookup.allow_account(home, account)?;
+    }
+    if let Some(value) = lookup.stand_in(parameter) {
+        return Ok(Ok(value));
+    }
     let found = lookup.content(&Kind::Token, home, account).await?;
     Ok(found.map(|content| match content {
         Content::Token(token) => token,
@@ -164,7 +186,9 @@ async fn from_vault(
     parameter: &str,
 ) -> Result<Found<Secret>, Error> {
     if let Some(account) = vault::account(vault) {
-        lookup.allow_account(&Key::new(namespace, account))?;
+        lookup.allow_account(namespace, account)?;
+    } else if let Some(audit) = lookup.audit {
+        lookup.fetcher().vaults.audit(vault, namespace, audit)?;
     }
     from_store(
         lookup,
@@ -176,6 +200,26 @@ async fn from_vault(
     .await
 }
 
+async fn from_cloud(
+    lookup: &mut Lookup<'_>,
+    block: cloud::Block,
+    namespace: &str,
+    name: &str,
+    parameter: &str,
+) -> Result<Found<Secret>, Error> {
+    if let Some(backends) = lookup.audit {
+        let object = Kind::Cloud(block.clone()).named(name);
+        block.login().open(
+            object,
+            Tenant {
+                namespace,
+                backends,
+            },
+        )?;
+    }
+    from_store(lookup, &Kind::Cloud(block), namespace, name, parameter).await
+}
+
 async fn from_store(
     lookup: &mut Lookup<'_>,
     kind: &Kind,
@@ -183,6 +227,9 @@ async fn from_store(
     name: &str,
     parameter: &str,
 ) -> Result<Found<Secret>, Error> {
+    if let Some(value) = lookup.stand_in(parameter) {
+        return Ok(Ok(value));
+    }
     let found = lookup.content(kind, namespace, name).await?;
     Ok(found.and_then(|content| match content {
         Content::Vault(values) => values[parameter].clone().map_err(Gap::Missing),
@@ -191,6 +238,10 @@ async fn from_store(
 }
 
 async fn file(lookup: &mut Lookup<'_>, path: &str) -> Result<BTreeMap<String, Secret>, Error> {
+    lookup.enforce(lookup.fetcher().file_root().map(drop))?;
+    if let Some(value) = lookup.stand_in("filePath") {
+        return Ok([("password".into(), value)].into());
+    }
     let Ok(Content::Values(values)) = lookup.content(&Kind::File, "", path).await? else {
         unreachable!("a file gives values or an error");
     };

@@ -8,7 +8,7 @@ use k8s_openapi::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
-use shoal_api::TriggerAuthenticationSpec;
+use shoal_api::{TriggerAuthenticationSpec, labels::ALLOWED_HOSTS};
 use shoal_cluster::digest;
 use shoal_scalers::Secret;
 
@@ -25,7 +25,8 @@ pub(crate) type Values = BTreeMap<String, Option<Secret>>;
 pub(crate) enum Content {
     Absent,
     Values(Arc<Values>),
-    Authentication(Arc<TriggerAuthenticationSpec>),
+    /// With the hosts that its annotation allows.
+    Authentication(Arc<TriggerAuthenticationSpec>, Arc<str>),
     /// With the pod's service account.
     Containers(Arc<[Container]>, Option<String>),
     Role(Option<String>),
@@ -41,6 +42,18 @@ struct WithData<V> {
 #[derive(Deserialize)]
 struct WithSpec<T> {
     spec: Option<T>,
+}
+
+#[derive(Deserialize)]
+struct Annotated<T> {
+    #[serde(default)]
+    metadata: Annotations,
+    spec: Option<T>,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Deserialize)]
@@ -75,8 +88,11 @@ impl Content {
             Kind::ConfigMap => Self::values(parse::<WithData<String>>(source, json)?.data, Some),
             Kind::File => Self::values(parse(source, json)?, Some),
             Kind::Authentication | Kind::ClusterAuthentication => {
-                let spec = parse::<WithSpec<_>>(source, json)?.spec;
-                Self::Authentication(spec.unwrap_or_default())
+                let Annotated { metadata, spec } = parse(source, json)?;
+                let hosts = metadata
+                    .annotations
+                    .and_then(|mut all| all.remove(ALLOWED_HOSTS));
+                Self::Authentication(spec.unwrap_or_default(), hosts.unwrap_or_default().into())
             }
             Kind::Workload(_) => {
                 let spec = parse::<WithSpec<WithTemplate>>(source, json)?.spec;
@@ -122,7 +138,7 @@ impl Content {
         match self {
             Self::Absent => 0,
             Self::Values(values) => digest(values),
-            Self::Authentication(spec) => digest(json!(spec)),
+            Self::Authentication(spec, hosts) => digest((json!(spec), hosts)),
             Self::Containers(containers, account) => digest((json!(containers), account)),
             Self::Role(role) => digest(role),
             Self::Token(token) => digest(token),

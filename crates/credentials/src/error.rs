@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use shoal_scalers::{ErrorKind, ReadError};
+use shoal_scalers::{ErrorKind, ReadError, audit::Refusal};
 
 /// `object` is a kind and a name, as in `Secret "kafka"`.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,9 +16,8 @@ pub enum Error {
     Vault { object: String, cause: ReadError },
     #[error("{object} {fault}")]
     Unusable { object: String, fault: String },
-    #[deprecated = "never returned: every secret store is supported"]
-    #[error("{object} uses `{store}`, which is not supported")]
-    Unsupported { object: String, store: &'static str },
+    #[error(transparent)]
+    Refused(#[from] Refusal),
     #[error("the trigger's credentials exceed the limit of {limit} {of}")]
     TooLarge { limit: usize, of: &'static str },
 }

@@ -1,6 +1,10 @@
 //! One read of one source.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{
@@ -11,6 +15,7 @@ use serde_json::json;
 use shoal_cluster::{Cluster, Key, OrMissing, Priority};
 use shoal_scalers::{
     Secret,
+    audit::Refusal,
     cloud::{SecretStore, Tenant},
 };
 
@@ -19,6 +24,7 @@ use crate::{
     content::{Content, Minted, parse},
     file,
     source::{Kind, Source, Version},
+    tokens::TokenArgs,
     vault::{Session, Vaults},
     watches::Header,
 };
@@ -40,7 +46,7 @@ pub(crate) struct Memory {
 pub(crate) struct Fetcher {
     pub cluster: Cluster,
     pub file_root: Option<PathBuf>,
-    pub token_lifetime: Duration,
+    pub tokens: TokenArgs,
     pub vaults: Vaults,
 }
 
@@ -112,7 +118,9 @@ impl Fetcher {
 
     async fn token(&self, source: &Source) -> Result<Fetched, Error> {
         let accounts = ServiceAccount::url_path(&(), Some(source.key.namespace()));
-        let body = json!({"spec": {"expirationSeconds": self.token_lifetime.as_secs()}});
+        let wanted = self.tokens.bound_service_account_token_expiry;
+        let audiences = Vec::from_iter(self.tokens.audience(&source.key)?);
+        let body = json!({"spec": {"expirationSeconds": wanted.as_secs(), "audiences": audiences}});
         let request = core::Request::new(accounts).create_subresource(
             "token",
             source.key.name(),
@@ -124,11 +132,11 @@ impl Fetcher {
         };
         let lifetime = parse::<Minted>(source, &json)?.spec.expiration_seconds;
         // The second half of its life is left for retries.
-        let half = Duration::from_secs(lifetime).min(self.token_lifetime) / 2;
+        let half = Duration::from_secs(lifetime).min(wanted) / 2;
         Ok(Fetched::parse(source, &json).again(half.max(TOKEN_RETRY)))
     }
 
-    /// A token for one login. The caller has checked that the account is allowed.
+    /// A token for one login.
     pub async fn mint(&self, namespace: &str, account: &str) -> Result<Secret, Error> {
         let (kind, key) = (Kind::Token, Key::new(namespace, account));
         let source = Source { kind, key };
@@ -176,11 +184,18 @@ impl Fetcher {
         }))
     }
 
+    pub fn file_root(&self) -> Result<&Path, Refusal> {
+        self.file_root.as_deref().ok_or_else(|| {
+            Refusal::new(
+                "`filePath` needs a folder for such files: set filepath-auth-root-path in the chart \
+                 value extraArgs.keda (--filepath-auth-root-path)",
+            )
+        })
+    }
+
     async fn file(&self, source: &Source) -> Result<Fetched, Error> {
         let unreadable = |why: &str| Error::unusable(source, format!("cannot be read: {why}"));
-        let root = (self.file_root.as_ref())
-            .ok_or_else(|| unreadable("--filepath-auth-root-path is not set"))?;
-        let json = file::read(root, source.key.name().as_ref()).await;
+        let json = file::read(self.file_root()?, source.key.name().as_ref()).await;
         let json = json.map_err(|error| unreadable(&error.to_string()))?;
         Ok(Fetched::parse(source, &json))
     }

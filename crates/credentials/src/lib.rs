@@ -18,6 +18,7 @@ mod lookup;
 mod resolver;
 mod source;
 mod store;
+mod tokens;
 mod vault;
 mod watches;
 
@@ -25,3 +26,4 @@ pub use args::CredentialArgs;
 pub use error::Error;
 pub use index::Subscription;
 pub use resolver::{Pod, Request, Resolved, Resolver};
+pub use tokens::API_AUDIENCE;

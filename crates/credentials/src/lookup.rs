@@ -3,12 +3,16 @@
 use std::collections::{HashMap, HashSet};
 
 use shoal_cluster::{Key, is_name};
-use shoal_scalers::Secret;
+use shoal_scalers::{
+    Backends, Secret,
+    audit::{Refusal, Setting},
+};
 
 use crate::{
     Error, Subscription,
     content::Content,
     error::quoted,
+    fetch::Fetcher,
     source::{Kind, Source},
     store::Store,
 };
@@ -22,7 +26,6 @@ pub(crate) struct Policy {
     pub restrict_secrets: bool,
     /// The only Secrets that are read, in any namespace, if the administrator has named them.
     pub secret_names: Option<HashSet<String>>,
-    pub service_accounts: HashSet<Key>,
 }
 
 /// Why there is no value, in words for the user.
@@ -60,12 +63,16 @@ pub(crate) struct Lookup<'a> {
     store: &'a Store,
     policy: &'a Policy,
     subscription: &'a mut Subscription,
+    /// Set if the trigger is only looked at. Then nothing is read but the API server's objects.
+    pub audit: Option<&'a Backends>,
     /// Makes all values from one source come from one version of it.
     read: HashMap<Source, Content>,
     sources: Budget,
     pub references: Budget,
     pub expanded_bytes: Budget,
     pub gaps: Vec<String>,
+    /// The parameters whose values an audit has made up.
+    pub unseen: Vec<String>,
 }
 
 impl<'a> Lookup<'a> {
@@ -74,11 +81,13 @@ impl<'a> Lookup<'a> {
             store,
             policy,
             subscription,
+            audit: None,
             read: HashMap::new(),
             sources: Budget::new(MAX_SOURCES, "objects"),
             references: Budget::new(1024, "references"),
             expanded_bytes: Budget::new(1 << 20, "bytes of variables"),
             gaps: Vec::new(),
+            unseen: Vec::new(),
         }
     }
 
@@ -98,7 +107,7 @@ impl<'a> Lookup<'a> {
             kind: kind.clone(),
             key: Key::new(namespace, name),
         };
-        if let Err(gap) = self.admit(&source)? {
+        if let Err(gap) = self.admit(&source) {
             return Ok(Err(gap));
         }
         if !self.read.contains_key(&source) {
@@ -114,34 +123,44 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    fn admit(&self, source: &Source) -> Result<Found<()>, Error> {
+    fn admit(&self, source: &Source) -> Found<()> {
         let (key, home) = (&source.key, self.cluster_namespace());
         let names = self.policy.secret_names.as_ref();
-        Ok(match source.kind {
+        match source.kind {
             Kind::File => Ok(()),
             _ if !is_name(key.name()) => Err(Gap::Missing(format!("{source} is not a valid name"))),
             Kind::Secret if self.policy.restrict_secrets && key.namespace() != home => {
                 Err(Gap::Skipped(format!(
-                    "{source} is not read, since Secret access is restricted to the namespace {home:?}"
+                    "{source} is not read, since Secret access is restricted to the namespace {home:?} \
+                     by the chart value permissions.operator.restrict.secret"
                 )))
             }
             Kind::Secret if names.is_some_and(|names| !names.contains(key.name())) => {
-                Err(Gap::Skipped(format!(
+                let refusal = Refusal::new(format!(
                     "{source} is not read, since the chart value \
                      permissions.operator.restrict.namesAllowList (--secret-names) lacks it"
-                )))
+                ));
+                let verdict = self.enforce(Err(refusal.cured_by(Setting::SecretNames, key.name())));
+                verdict.map_err(|refusal| Gap::Skipped(refusal.message))
             }
-            Kind::Token => Ok(self.allow_account(key)?),
             _ => Ok(()),
-        })
+        }
     }
 
-    pub fn allow_account(&self, key: &Key) -> Result<(), Error> {
-        if self.policy.service_accounts.contains(key) {
-            return Ok(());
+    pub fn fetcher(&self) -> &'a Fetcher {
+        &self.store.fetcher
+    }
+
+    pub fn allow_account(&self, namespace: &str, name: &str) -> Result<(), Refusal> {
+        self.enforce((self.fetcher().tokens.audience(&Key::new(namespace, name))).map(drop))
+    }
+
+    /// Passes a verdict on, unless this is an audit.
+    pub fn enforce(&self, verdict: Result<(), Refusal>) -> Result<(), Refusal> {
+        match self.audit {
+            Some(audit) => audit.enforce(verdict),
+            None => verdict,
         }
-        let fault = format!("is not allowed: --bound-service-accounts lacks {key}");
-        Err(Error::unusable(Kind::Token.named(key.name()), fault))
     }
 
     /// One key of a Secret or ConfigMap.
@@ -157,6 +176,13 @@ impl<'a> Lookup<'a> {
             let missing = || format!("{} has no key {}", kind.named(name), quoted(key));
             entry(&content, kind, name, key).unwrap_or_else(|| Err(Gap::Missing(missing())))
         }))
+    }
+
+    /// In an audit, what stands in for a value that only a shard may fetch.
+    pub fn stand_in(&mut self, parameter: &str) -> Option<Secret> {
+        self.audit?;
+        self.unseen.push(parameter.into());
+        Some("unseen".into())
     }
 
     /// The value, or else a note of why there is none.

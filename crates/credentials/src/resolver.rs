@@ -48,6 +48,8 @@ pub struct Resolved {
     pub credentials: Credentials,
     /// What was referred to but is not there, such as `Secret "kafka" has no key "password"`.
     pub gaps: Vec<String>,
+    /// The parameters whose values an [audit](Resolver::audit) has made up.
+    pub unseen: Vec<String>,
 }
 
 pub struct Resolver {
@@ -66,9 +68,10 @@ impl Resolver {
         let fetcher = Fetcher {
             cluster: cluster.clone(),
             file_root: args.file_root(),
-            token_lifetime: args.bound_service_account_token_expiry,
+            tokens: args.tokens.clone(),
             vaults: Vaults::new(
                 args.vault.clone(),
+                args.tokens.is_legacy(),
                 Settings {
                     cloud: args.cloud(),
                     ..Settings::default()
@@ -78,7 +81,6 @@ impl Resolver {
         let policy = Policy {
             restrict_secrets: args.restrict_secret_access,
             secret_names,
-            service_accounts: args.accounts().collect(),
         };
         Self {
             cluster,
@@ -112,6 +114,26 @@ impl Resolver {
         request: Request<'_>,
         subscription: &mut Subscription,
     ) -> Result<Resolved, Error> {
+        self.find(request, subscription, None).await
+    }
+
+    /// Like [`resolve`](Self::resolve), but it mints no token and calls no secret store, and tells
+    /// `audit` what the settings refuse.
+    pub async fn audit(
+        &self,
+        request: Request<'_>,
+        subscription: &mut Subscription,
+        audit: &Backends,
+    ) -> Result<Resolved, Error> {
+        self.find(request, subscription, Some(audit)).await
+    }
+
+    async fn find(
+        &self,
+        request: Request<'_>,
+        subscription: &mut Subscription,
+        audit: Option<&Backends>,
+    ) -> Result<Resolved, Error> {
         let reference = request.authentication.filter(|to| !to.name.is_empty());
         if reference.is_none() && request.env_names.is_empty() {
             return Ok(Resolved::default());
@@ -119,6 +141,7 @@ impl Resolver {
         // Boxed, so that callers' futures stay small.
         Box::pin(async {
             let mut lookup = Lookup::new(&self.store, &self.policy, subscription);
+            lookup.audit = audit;
             let mut credentials = match reference {
                 Some(to) => authentication::resolve(&mut lookup, &request, to).await?,
                 None => Credentials::default(),
@@ -133,8 +156,11 @@ impl Resolver {
                     }
                 }
             }
-            let gaps = lookup.gaps;
-            Ok(Resolved { credentials, gaps })
+            Ok(Resolved {
+                credentials,
+                gaps: lookup.gaps,
+                unseen: lookup.unseen,
+            })
         })
         .await
     }

@@ -82,9 +82,13 @@ impl Kind {
         })
     }
 
-    /// A write to status leaves the generation alone. Secrets and ConfigMaps never advance theirs.
+    /// A write to status leaves the generation alone. Secrets and ConfigMaps never advance theirs,
+    /// and an annotation that says where credentials may go does not either.
     pub fn version(&self, metadata: &ObjectMeta) -> Version {
-        let has_spec = !matches!(self, Self::Secret | Self::ConfigMap | Self::Account);
+        let has_spec = !matches!(
+            self,
+            Self::Secret | Self::ConfigMap | Self::Account | Self::ClusterAuthentication
+        );
         Version::Present(match metadata.generation {
             Some(generation) if has_spec => digest((&metadata.uid, generation)),
             _ => digest(&metadata.resource_version),

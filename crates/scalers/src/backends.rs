@@ -2,11 +2,15 @@
 
 use std::{hash::Hash, path::PathBuf, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use rustls::{ClientConfig, pki_types::CertificateDer};
 
 use crate::{
     ConfigError, TlsVersion,
+    audit::{Audit, Refusal},
     cloud::CloudSettings,
+    lending::{AllowedHosts, Destination},
+    net,
     pool::Pool,
     tls::{Names, Tls, Trust},
 };
@@ -60,7 +64,16 @@ impl Default for Settings {
     }
 }
 
+/// A handle. Clones share their clients.
+#[derive(Clone)]
 pub struct Backends {
+    common: Arc<Common>,
+    /// Set while a trigger is built with credentials that are lent to it.
+    allowed: Option<Arc<AllowedHosts>>,
+    audit: Option<Arc<Mutex<Audit>>>,
+}
+
+struct Common {
     settings: Settings,
     trust: Trust,
     pool: Pool,
@@ -75,15 +88,20 @@ impl Backends {
             ));
         }
         let trust = Trust::load(&settings.extra_roots, settings.min_tls_version)?;
-        Ok(Self {
+        let common = Common {
             settings,
             trust,
             pool: Pool::default(),
+        };
+        Ok(Self {
+            common: common.into(),
+            allowed: None,
+            audit: None,
         })
     }
 
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.common.settings
     }
 
     /// The client for `key`, made by `make` unless a scaler already holds one. It is dropped with
@@ -100,7 +118,8 @@ impl Backends {
         K: Eq + Hash + Send + 'static,
         V: Send + Sync + 'static,
     {
-        self.pool.get(key, make)
+        // A client checks its server when it is made, so it serves only those with the same limits.
+        (self.common.pool).get((key, self.allowed.clone()), |(key, _)| make(key))
     }
 
     /// What a scaler has learnt from earlier reads. It is kept for ten minutes after its last
@@ -110,32 +129,117 @@ impl Backends {
         K: Eq + Hash + Send + 'static,
         V: Default + Send + Sync + 'static,
     {
-        self.pool.state(key)
+        self.common.pool.state(key)
     }
 
     /// A client configuration for any protocol; the caller sets ALPN.
     pub fn tls(&self, tls: &Tls) -> Result<ClientConfig, ConfigError> {
-        self.trust.client_config(tls, Names::All)
+        self.common.trust.client_config(tls, Names::All)
     }
 
     /// Like [`tls`](Self::tls), but a certificate from the trigger's or the administrator's
     /// authority may be for any name.
     pub fn tls_for_any_name(&self, tls: &Tls) -> Result<ClientConfig, ConfigError> {
-        self.trust.client_config(tls, Names::Public)
+        self.common.trust.client_config(tls, Names::Public)
     }
 
     /// All the authorities that `tls` trusts, for a client that makes its own configuration.
     pub fn roots_pem(&self, tls: &Tls) -> Result<String, ConfigError> {
-        self.trust.roots_pem(tls)
+        self.common.trust.roots_pem(tls)
     }
 
     /// Frees what closed clients left behind. Call it every few seconds.
     pub fn sweep(&self) {
-        self.pool.sweep();
+        self.common.pool.sweep();
     }
 
     /// The number of shared clients that are alive.
     pub fn open(&self) -> usize {
-        self.pool.open()
+        self.common.pool.open()
+    }
+}
+
+/// Where lent credentials may go.
+impl Backends {
+    pub(crate) fn confined_to(&self, allowed: AllowedHosts) -> Self {
+        Self {
+            allowed: Some(allowed.into()),
+            ..self.clone()
+        }
+    }
+
+    /// For a server that the tenant cannot choose: the administrator's, or one that is named by
+    /// the very credential that it is sent.
+    pub(crate) fn unconfined(&self) -> Self {
+        Self {
+            allowed: None,
+            ..self.clone()
+        }
+    }
+
+    /// Lent credentials may go to a hosted service's own API, whose names `is_own` knows.
+    pub(crate) fn for_service(&self, to: Destination, is_own: impl Fn(&str) -> bool) -> Self {
+        match to.is_verified() && is_own(&to.host.to_ascii_lowercase()) {
+            true => self.unconfined(),
+            false => self.clone(),
+        }
+    }
+
+    /// For a client that learns of further servers as it runs.
+    pub(crate) fn allowed_hosts(&self) -> Option<Arc<AllowedHosts>> {
+        self.allowed.clone()
+    }
+
+    /// Every client calls this when it is made, for each server that its trigger names.
+    pub(crate) fn may_reach(&self, to: Destination) -> Result<(), Refusal> {
+        self.enforce((self.allowed.as_ref()).map_or(Ok(()), |allowed| allowed.allow(to)))
+    }
+
+    pub(crate) fn may_dial<const PORT: u16>(
+        &self,
+        server: &net::Address<PORT>,
+        tls: Option<&Tls>,
+    ) -> Result<(), Refusal> {
+        self.may_reach(Destination::new(server, tls))
+    }
+}
+
+/// Finding out what would be refused.
+impl Backends {
+    /// With these, a refusal is only noted, so that one build finds them all. What is built with
+    /// them must never be read.
+    pub fn auditing(&self) -> Self {
+        Self {
+            audit: Some(Arc::default()),
+            ..self.clone()
+        }
+    }
+
+    /// Passes a verdict on, unless this is an audit.
+    pub fn enforce(&self, verdict: Result<(), Refusal>) -> Result<(), Refusal> {
+        match (verdict, &self.audit) {
+            (Err(refusal), Some(audit)) => audit.lock().refusals.push(refusal),
+            (verdict, _) => verdict?,
+        }
+        Ok(())
+    }
+
+    /// Tells an audit of something that may fail, though only a read can show that.
+    pub fn doubt(&self, what: impl Into<String>) {
+        if let Some(audit) = &self.audit {
+            audit.lock().doubts.push(what.into());
+        }
+    }
+
+    pub(crate) fn is_auditing(&self) -> bool {
+        self.audit.is_some()
+    }
+
+    pub fn take_audit(&self) -> Audit {
+        let audit = self
+            .audit
+            .as_ref()
+            .map(|it| std::mem::take(&mut *it.lock()));
+        audit.unwrap_or_default()
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
+use crate::Lender;
+
 /// Text that must never be printed. Clones share one allocation.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Secret(Arc<str>);
@@ -39,6 +41,8 @@ pub struct Credentials {
     pub env: BTreeMap<String, Secret>,
     pub pod_identity: Option<PodIdentity>,
     pub oauth2: Option<OAuth2>,
+    /// Set if they come from a ClusterTriggerAuthentication.
+    pub lender: Option<Lender>,
 }
 
 /// A cloud's workload identity.

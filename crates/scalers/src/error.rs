@@ -9,12 +9,30 @@ pub(crate) const MAX_MESSAGE_CHARS: usize = 500;
 
 /// A trigger that cannot work until it, or its credentials, are edited.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
+#[error("{message}")]
+pub struct ConfigError {
+    message: String,
+    is_refusal: bool,
+}
 
 impl ConfigError {
     pub fn new(message: impl Display) -> Self {
-        Self(one_line(&message.to_string(), MAX_MESSAGE_CHARS))
+        Self {
+            message: one_line(&message.to_string(), MAX_MESSAGE_CHARS),
+            is_refusal: false,
+        }
+    }
+
+    /// For a trigger that might work, but may not use its credentials so.
+    pub fn refusal(message: impl Display) -> Self {
+        Self {
+            is_refusal: true,
+            ..Self::new(message)
+        }
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        self.is_refusal
     }
 }
 
@@ -42,6 +60,8 @@ pub enum ErrorKind {
     Tls,
     /// Credentials were refused, or could not be exchanged for a token.
     Auth,
+    /// The rules on credentials forbid the read. That says nothing about the backend or its load.
+    Refused,
     /// The backend answered with this HTTP status.
     Status(u16),
     /// The answer held no usable value.

@@ -7,6 +7,7 @@
 //!
 //! The public modules are the parts that trigger types are made of. Callers need only the root.
 
+pub mod audit;
 mod aws;
 mod azure;
 mod backends;
@@ -20,6 +21,7 @@ mod guard;
 pub mod http;
 mod jwt;
 pub mod kind;
+mod lending;
 pub mod net;
 mod observe;
 pub mod params;
@@ -36,6 +38,7 @@ mod xml;
 pub use backends::{Backends, Settings};
 pub use credentials::{Credentials, OAuth2, PodIdentity, Secret};
 pub use error::{ConfigError, ErrorKind, ReadError};
+pub use lending::{Lender, allowed_hosts};
 pub use observe::{EmptyReply, HttpCall, Observations, observed};
 pub use reference::reference;
 pub use scaler::{Metric, Read, Reading, ResourceMetric, ResourceTarget, Scaler, Source};

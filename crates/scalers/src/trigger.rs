@@ -56,12 +56,18 @@ fn build_as(
     )
     .for_formula(for_formula);
     let parsed = (kind.parse)(&mut reader);
+    let (routes, lacks_tls) = (reader.take_routes(), reader.lacks_tls());
     let (errors, warnings) = review(kind, reader);
     let Some(parsed) = parsed.filter(|_| errors.is_empty()) else {
         // A misspelt key is often why another is missing.
-        return Err(ConfigError::new([errors, warnings].concat().join("; ")));
+        let message = [errors, warnings].concat().join("; ");
+        return Err(match lacks_tls {
+            true => ConfigError::refusal(message),
+            false => ConfigError::new(message),
+        });
     };
 
+    let backends = &(trigger.credentials).confine(backends, trigger.metadata, &routes);
     let timeout = backends.settings().timeout;
     let mut context = Context {
         kind: kind.about.name,

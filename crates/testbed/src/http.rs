@@ -25,7 +25,7 @@ impl LoopbackServer {
     }
 
     /// For an address in a network namespace of the test's own.
-    pub(crate) fn start_at(ip: Ipv4Addr, router: Router) -> Result<Self> {
+    pub fn start_at(ip: Ipv4Addr, router: Router) -> Result<Self> {
         Self::serve(ip, "http", router, |listener| listener)
     }
 

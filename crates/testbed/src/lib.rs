@@ -25,6 +25,7 @@ mod sandbox;
 mod site;
 pub mod sockets;
 pub mod tools;
+pub mod triggers;
 pub mod wait;
 pub mod webhook;
 pub mod workload;

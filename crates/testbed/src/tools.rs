@@ -26,6 +26,7 @@ pub const KUBE_SCHEDULER: Tool = Tool::new("kube-scheduler", KUBERNETES);
 pub const COREDNS: Tool = Tool::new("coredns", &["coredns=1.8.4"]);
 pub const HELM: Tool = Tool::new("helm", &["kubernetes-helm=4.2.0"]);
 pub const PROMETHEUS: Tool = Tool::new("prometheus", &["prometheus=2.34.0"]);
+pub const VAULT: Tool = Tool::pinned("vault", &["vault=2.0.1"]);
 
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(30 * 60);

@@ -1,8 +1,10 @@
 //! `check`: will these objects run on Shoal?
 //!
 //! `documents` reads a file into trees that know their lines. Each `object` in them is held against
-//! its CRD's `schema`, and then against the rules that the webhook and the shards go by.
+//! its CRD's `schema`, and then against the rules that the webhook and the shards go by. A
+//! cluster's objects are also held against the rules on credentials, by `access`.
 
+mod access;
 mod documents;
 mod object;
 mod relations;
@@ -19,23 +21,29 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use futures::{
+    TryStreamExt,
+    future::{OptionFuture, ready},
+};
 use kube::api::ListParams;
 use serde_json::json;
+use shoal_cluster::paged;
 use shoal_scaling::Mode;
 use walkdir::{DirEntry, WalkDir};
 
 pub use self::report::Report;
-use self::tree::Node;
+use self::{access::Auditor, tree::Node};
 use crate::{
     connection::{Connection, ConnectionArgs, Refused},
     kinds::Kind,
 };
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
-const PAGE: u32 = 500;
+const OBJECTS_AT_ONCE: usize = 16;
 const STDIN: &str = "-";
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("stored").multiple(true))]
 pub struct Args {
     /// YAML or JSON files, folders of them, or - [default: standard input]
     #[arg(value_name = "FILE")]
@@ -46,12 +54,20 @@ pub struct Args {
     filename: Vec<PathBuf>,
 
     /// Check every object in the cluster, which may still run KEDA
-    #[arg(short = 'A', long, conflicts_with_all = ["files", "filename"])]
+    #[arg(short = 'A', long, group = "stored", conflicts_with_all = ["files", "filename"])]
     all_namespaces: bool,
 
     /// Check the objects in one namespace of the cluster
-    #[arg(long, conflicts_with_all = ["files", "filename"])]
+    #[arg(long, group = "stored", conflicts_with_all = ["files", "filename"])]
     live: bool,
+
+    /// Check the cluster's credentials against these chart values [default: what is installed]
+    #[arg(long, value_name = "FILE", requires = "stored")]
+    values: Option<PathBuf>,
+
+    /// Print only what would allow the credentials that are refused, and succeed
+    #[arg(long, requires = "stored")]
+    pub print: Option<Part>,
 
     /// Fail on warnings too
     #[arg(long)]
@@ -62,13 +78,21 @@ pub struct Args {
     scaling_mode: Mode,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Part {
+    /// A file for `helm upgrade --values`
+    Values,
+    /// A script of kubectl commands
+    Annotations,
+}
+
 pub async fn run(args: &Args, connection: &ConnectionArgs) -> Result<Report> {
     let mut report = Report::new(args.scaling_mode);
     let mut paths = [&args.files[..], &args.filename].concat();
     if args.all_namespaces || args.live {
         let connection = connection.open().await?;
         let namespace = (!args.all_namespaces).then_some(&*connection.namespace);
-        cluster(&mut report, &connection, namespace).await?;
+        cluster(&mut report, &connection, namespace, args).await?;
     } else if paths.is_empty() {
         let hint = "give files or folders, pipe manifests in, or use -A or --live for a cluster";
         ensure!(!io::stdin().is_terminal(), hint);
@@ -148,31 +172,45 @@ async fn cluster(
     report: &mut Report,
     connection: &Connection,
     namespace: Option<&str>,
+    args: &Args,
 ) -> Result<()> {
     report.had_input = true;
+    let auditor = match Auditor::new(connection, args.values.as_deref()).await? {
+        Ok(auditor) => Some(auditor),
+        Err(error) => {
+            let why = format!(
+                "credentials are not checked without --values, since the installation's settings are unknown: {error:#}"
+            );
+            ensure!(args.print.is_none(), why);
+            report.warn(why);
+            None
+        }
+    };
     let is_wanted = |kind: &Kind| namespace.is_none() || kind.is_namespaced();
     for kind in Kind::ALL.into_iter().filter(is_wanted) {
-        let (api, resource) = (connection.api(kind, namespace), kind.resource());
-        let mut params = ListParams::default().limit(PAGE);
-        loop {
-            let page = match connection.call(api.list(&params)).await {
-                // An older KEDA lacks some of the kinds.
-                Err(error) if matches!(error.downcast_ref(), Some(Refused { code: 404, .. })) => {
-                    break;
-                }
-                page => page.with_context(|| format!("cannot list {}", resource.plural))?,
-            };
-            for object in page.items {
-                let mut object = json!(object);
-                object["apiVersion"] = resource.api_version.clone().into();
-                object["kind"] = resource.kind.clone().into();
-                report.stored(&object);
-            }
-            params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
+        let (api, resource) = (&connection.api(kind, namespace), kind.resource());
+        let list = |params| async move { connection.call(api.list(&params)).await };
+        let audit = async |object| {
+            let mut object = json!(object);
+            object["apiVersion"] = resource.api_version.clone().into();
+            object["kind"] = resource.kind.clone().into();
+            let remarks =
+                OptionFuture::from(auditor.as_ref().map(|it| it.check(kind, &object))).await;
+            Ok((object, remarks.unwrap_or_default()))
+        };
+        let objects = paged(ListParams::default(), list).map_ok(&audit);
+        let checked = objects
+            .try_buffered(OBJECTS_AT_ONCE)
+            .try_for_each(|(object, remarks)| {
+                report.stored(&object, remarks);
+                ready(Ok(()))
+            });
+        match checked.await {
+            // An older KEDA lacks some of the kinds.
+            Err(error) if matches!(error.downcast_ref(), Some(Refused { code: 404, .. })) => {}
+            outcome => outcome.with_context(|| format!("cannot list {}", resource.plural))?,
         }
     }
+    report.remedy = auditor.map(Auditor::remedy).unwrap_or_default();
     Ok(())
 }

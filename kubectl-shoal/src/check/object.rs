@@ -109,7 +109,10 @@ fn by_rules(kind: Kind, object: &Value, mode: Mode) -> Result<Vec<Remark>, Inval
         }
         Kind::TriggerAuthentication | Kind::ClusterTriggerAuthentication => (
             Vec::from_iter(authentication::check(&spec(object)?).err()),
-            Vec::new(),
+            Vec::from_iter(remarks::on_authentication(
+                &annotations,
+                !kind.is_namespaced(),
+            )),
         ),
         Kind::CloudEventSource | Kind::ClusterCloudEventSource => {
             let fault = event_source::check(&spec(object)?).err();

@@ -7,7 +7,7 @@ use serde_json::Value;
 use shoal_admission::remarks::Remark;
 use shoal_scaling::{Invalid, Mode};
 
-use super::{Args, object, relations::Relations, tree::Node};
+use super::{Args, Part, access::Remedy, object, relations::Relations, tree::Node};
 use crate::output::{Page, Printable, counted};
 
 #[derive(Serialize)]
@@ -17,6 +17,8 @@ pub struct Report {
     errors: usize,
     warnings: usize,
     findings: Vec<Finding>,
+    #[serde(flatten)]
+    pub remedy: Remedy,
     #[serde(skip)]
     mode: Mode,
     #[serde(skip)]
@@ -53,6 +55,7 @@ impl Report {
             errors: 0,
             warnings: 0,
             findings: Vec::new(),
+            remedy: Remedy::default(),
             mode,
             relations: Relations::default(),
             had_input: false,
@@ -87,8 +90,24 @@ impl Report {
     }
 
     /// Checks an object from the cluster.
-    pub fn stored(&mut self, object: &Value) {
-        self.check(object, Vec::new(), None, |_| None);
+    pub fn stored(&mut self, object: &Value, known: Vec<Remark>) {
+        self.check(object, known, None, |_| None);
+    }
+
+    pub fn warn(&mut self, message: String) {
+        self.add(Finding {
+            severity: Severity::Warning,
+            message,
+            ..Finding::default()
+        });
+    }
+
+    pub fn part(&self, part: Part) -> String {
+        let lines = match part {
+            Part::Values => self.remedy.values(),
+            Part::Annotations => self.remedy.annotations(),
+        };
+        lines.iter().map(|line| format!("{line}\n")).collect()
     }
 
     fn check(
@@ -215,5 +234,17 @@ impl Printable for Report {
             counted(self.errors, "error"),
             counted(self.warnings, "warning"),
         ));
+        for (what, lines) in [
+            ("chart values", self.remedy.values()),
+            ("annotations", self.remedy.annotations()),
+        ] {
+            if !lines.is_empty() {
+                page.line("");
+                page.line(format!(
+                    "These {what} allow what is refused. Apply those that you trust:"
+                ));
+                lines.iter().for_each(|line| page.line(line));
+            }
+        }
     }
 }

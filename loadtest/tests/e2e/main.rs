@@ -15,6 +15,7 @@ mod job_demand;
 mod job_fence;
 mod job_scene;
 mod jobs;
+mod lending;
 mod limits;
 mod load;
 mod migration;

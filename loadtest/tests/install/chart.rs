@@ -101,7 +101,12 @@ async fn options_reach_the_pods() {
     for (component, name, value) in [
         ("coordinator", "WATCH_NAMESPACE", "blog,shop"),
         ("adapter", "SHOAL_BIND_ADDRESS", "[::]:6443"),
-        ("operator", "SHOAL_BOUND_SERVICE_ACCOUNTS", "shop/reader"),
+        (
+            "operator",
+            "SHOAL_BOUND_SERVICE_ACCOUNTS",
+            "shop/reader=metrics",
+        ),
+        ("operator", "SHOAL_VAULT_AUDIENCES", "vault"),
         ("operator", "KEDA_RESTRICT_SECRET_ACCESS", "true"),
         ("operator", "SHOAL_IDENTITY_HOSTS", "-"),
         (
@@ -332,6 +337,46 @@ async fn an_observer_registers_nothing_and_may_write_only_at_home() {
         }
     }
     assert!(rules_abroad > 10);
+}
+
+#[tokio::test]
+async fn vault_gets_a_token_of_its_own_unless_the_api_servers_is_asked_for() {
+    let listed = "--set 'vaultAddresses={shop=https://vault.invalid}'";
+    let audience = "--set hashiCorpVault.kubernetesAuth.audience";
+    let token = json!({"path": "token", "expirationSeconds": 3600});
+    let for_vault = json!({"path": "token", "expirationSeconds": 3600, "audience": "vault"});
+    for (flags, expected) in [
+        (listed.to_owned(), Some(&for_vault)),
+        (
+            format!("{listed} --set hashiCorpVault=null"),
+            Some(&for_vault),
+        ),
+        (format!("{listed} {audience}=kube-apiserver"), Some(&token)),
+        (format!("{listed} {audience}="), None),
+        (String::new(), None),
+    ] {
+        let objects = Objects::render(&flags).await;
+        let volumes = objects.pod("operator")["spec"]["volumes"]
+            .as_array()
+            .unwrap();
+        let source = volumes
+            .iter()
+            .find_map(|it| it.pointer("/projected/sources/0/serviceAccountToken"));
+        assert_eq!(source, expected, "{flags}");
+    }
+}
+
+#[tokio::test]
+async fn a_grant_to_everyone_holds_only_if_it_is_no_earlier_charts_default() {
+    let everyone = "--set 'cloudIdentity.grants={*=*}'";
+    let reused = format!("{everyone} --set operator.serviceAccountTokens=null");
+    for (flags, grants) in [(everyone, "*=*"), (&reused, "-")] {
+        let objects = Objects::render(flags).await;
+        assert_eq!(
+            objects.variable("operator", "SHOAL_IDENTITY_GRANTS"),
+            [grants]
+        );
+    }
 }
 
 #[tokio::test]

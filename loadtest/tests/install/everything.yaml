@@ -15,7 +15,7 @@ rbac:
   scaledRefKinds: [{apiGroup: "*", kind: "*"}, {apiGroup: argoproj.io, kind: rollouts}]
 permissions:
   operator:
-    restrict: {secret: true, serviceAccountTokenCreationRoles: [{namespace: shop, name: reader}]}
+    restrict: {secret: true, serviceAccountTokenCreationRoles: [{namespace: shop, name: reader, audience: metrics}]}
 serviceAccount:
   operator: {name: keda-operator, annotations: {example.com/own: kept}}
 podIdentity:

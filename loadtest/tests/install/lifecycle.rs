@@ -15,12 +15,14 @@ use crate::{
     reader::Reader,
     shop::{self, Shop},
     terminal::{Terminal, repository},
+    upgrade,
 };
 
 const NAMESPACE: &str = "shoal";
 
 #[tokio::test]
-async fn on_a_real_node_shoal_is_installed_resized_restarted_rotated_and_removed() -> Result<()> {
+async fn on_a_real_node_shoal_is_installed_upgraded_resized_restarted_rotated_and_removed()
+-> Result<()> {
     let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("node");
     let Some(isolated) = node::isolated(&dir).await? else {
         return Ok(());
@@ -67,12 +69,12 @@ struct Story {
 impl Story {
     async fn tell(&self, node: &Node) -> Result<()> {
         self.note("the node is up");
-        let install = r#"kubectl create namespace shoal
-            kubectl label namespace shoal pod-security.kubernetes.io/enforce=restricted
-            helm install shoal "$SHOAL_CHART" -n shoal -f "$SHOAL_VALUES" --set replicaCount=3 --wait
-            helm test shoal -n shoal"#;
-        self.terminal.run(install).await?;
-        self.note("installed with 3 shards");
+        let restrict = "kubectl create namespace shoal
+            kubectl label namespace shoal pod-security.kubernetes.io/enforce=restricted";
+        self.terminal.run(restrict).await?;
+        upgrade::install_and_upgrade(node, &self.terminal).await?;
+        self.terminal.run("helm test shoal -n shoal").await?;
+        self.note("installed with 3 shards, and upgraded");
 
         let shop = Shop::open(node).await?;
         let mut generations = shop.generations().await?;
@@ -189,14 +191,18 @@ impl Story {
         );
         self.terminal.run(&prepare).await?;
         let before = self.terminal.run("date -u +%FT%TZ").await?;
-        self.terminal.follow("From Shoal back to KEDA").await?;
+        self.terminal
+            .follow("docs/migration.md", "From Shoal back to KEDA")
+            .await?;
         for (name, _) in shop::steady() {
             let objects = shop.namespace.scaled_objects();
             let stamp = objects.get(&name).await?.data["status"]["lastActiveTime"].take();
             ensure!(stamp.as_str() >= Some(before.trim()), "{name}: {stamp}");
         }
         self.note("went back to KEDA");
-        self.terminal.follow("From KEDA to Shoal").await?;
+        self.terminal
+            .follow("docs/migration.md", "From KEDA to Shoal")
+            .await?;
         self.note("migrated to Shoal");
         Ok(())
     }

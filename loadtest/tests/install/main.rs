@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic too")]
 
+mod access;
 mod chart;
 mod deployed;
 mod lifecycle;
@@ -10,4 +11,6 @@ mod permissions;
 mod plugin;
 mod reader;
 mod shop;
+mod tenants;
 mod terminal;
+mod upgrade;

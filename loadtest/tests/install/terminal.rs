@@ -3,6 +3,7 @@
 use std::{
     env,
     ffi::OsString,
+    fs,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -51,9 +52,9 @@ impl Terminal {
         tools::output(command).await.context(script.to_owned())
     }
 
-    /// Runs the `sh` blocks under a heading of `docs/migration.md`.
-    pub async fn follow(&self, heading: &str) -> Result<String> {
-        let page = include_str!("../../../docs/migration.md");
+    /// Runs the `sh` blocks under a heading of a page.
+    pub async fn follow(&self, page: &str, heading: &str) -> Result<String> {
+        let page = fs::read_to_string(repository().join(page))?;
         let mut sections = page.split("\n## ");
         let section = sections.find(|section| section.starts_with(heading));
         let blocks = section.context("no such heading")?.split("```sh\n").skip(1);

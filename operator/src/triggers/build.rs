@@ -11,7 +11,7 @@ use std::{
 use futures::future::join_all;
 use shoal_api::Trigger;
 use shoal_cluster::{Key, digest};
-use shoal_credentials::{Pod, Request, Resolved, Subscription};
+use shoal_credentials::{Error, Pod, Request, Resolved, Subscription};
 use shoal_scalers::{Credentials, ErrorKind, Metric, ReadError, ResourceMetric, Scaler, Source};
 use shoal_scaling::{
     Failure, TargetType,
@@ -203,9 +203,10 @@ impl Builder<'_> {
         let metric_type = trigger.metric_type.as_deref();
         let authentication = trigger.authentication_ref.as_ref();
         let for_formula = self.request.combination == Combination::Formula;
-        let unbuilt = |cause: String| {
+        let unbuilt = |cause: String, is_refusal| {
             let (metadata, has_auth) = (&trigger.metadata, authentication.is_some());
             match shoal_scalers::validate(kind, metadata, metric_type, has_auth, for_formula) {
+                _ if is_refusal => Part::Unavailable(ReadError::new(ErrorKind::Refused, cause)),
                 Ok(()) => Part::Unavailable(ReadError::new(ErrorKind::Auth, cause)),
                 Err(mistake) => Part::Invalid(ReadError::reply(mistake)),
             }
@@ -220,12 +221,14 @@ impl Builder<'_> {
             env_names: &shoal_scalers::env_names(kind, &trigger.metadata),
         };
         let resolved = (self.cache.resolver).resolve(request, &mut self.subscription);
-        let Resolved { credentials, gaps } = match resolved.await {
+        let Resolved {
+            credentials, gaps, ..
+        } = match resolved.await {
             Ok(resolved) => resolved,
             Err(error) => {
                 self.credentials = digest((self.credentials, error.to_string()));
                 self.interrupted |= error.is_transient();
-                return unbuilt(error.to_string());
+                return unbuilt(error.to_string(), matches!(error, Error::Refused(_)));
             }
         };
         self.credentials = digest((self.credentials, &credentials, &gaps));
@@ -244,10 +247,13 @@ impl Builder<'_> {
         };
         let built = match build(&parameters, &self.cache.backends) {
             Ok(built) => built,
+            Err(refusal) if refusal.is_refusal() => return unbuilt(refusal.to_string(), true),
             Err(mistake) if gaps.is_empty() && credentials == Credentials::default() => {
                 return Part::Invalid(ReadError::reply(mistake));
             }
-            Err(error) => return unbuilt([gaps, vec![error.to_string()]].concat().join("; ")),
+            Err(error) => {
+                return unbuilt([gaps, vec![error.to_string()]].concat().join("; "), false);
+            }
         };
         let warnings = gaps.into_iter().chain(built.warnings);
         (self.warnings)

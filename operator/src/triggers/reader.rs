@@ -102,6 +102,10 @@ fn reply(outcome: &Result<shoal_scalers::Reading, ReadError>) -> Reply {
         Err(error) if error.kind() == ErrorKind::Partial => {
             Reply::Partial(error.lower_bound().map(reading))
         }
+        // A tighter rule on credentials or certificates must cost no workload its replicas, not even through fallback.
+        Err(error) if matches!(error.kind(), ErrorKind::Refused | ErrorKind::Tls) => {
+            Reply::Partial(None)
+        }
         Err(_) => Reply::Error,
     }
 }

@@ -9,6 +9,7 @@ use shoal_api::{
 };
 use shoal_scalers::{
     ConfigError, ErrorKind, ReadError, Secret,
+    audit::Refusal,
     cloud::{SecretName, SecretStore, StoreLogin, Tenant},
 };
 use tokio::time::timeout;
@@ -150,7 +151,7 @@ impl Store {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Login {
+pub(crate) struct Login {
     store: Store,
     /// The values of the store's `key_references`.
     keys: Vec<String>,
@@ -158,7 +159,15 @@ struct Login {
 }
 
 impl Login {
-    fn open(&self, tenant: Tenant) -> Result<SecretStore, ConfigError> {
+    /// This calls nobody yet. `object` is how messages name the store.
+    pub fn open(&self, object: impl fmt::Display, tenant: Tenant) -> Result<SecretStore, Error> {
+        self.client(tenant).map_err(|why| match why.is_refusal() {
+            true => Refusal::new(format!("{object} cannot be used: {why}")).into(),
+            false => Error::unusable(object, format!("cannot be used: {why}")),
+        })
+    }
+
+    fn client(&self, tenant: Tenant) -> Result<SecretStore, ConfigError> {
         fn pick<K>(
             login: &Login,
             provider: &str,
@@ -218,6 +227,10 @@ impl fmt::Debug for Block {
 }
 
 impl Block {
+    pub fn login(&self) -> Login {
+        serde_json::from_str(&self.0).expect("it was written from this type")
+    }
+
     /// `kept` holds the store's tokens from one read to the next.
     pub async fn read(
         &self,
@@ -225,7 +238,7 @@ impl Block {
         tenant: Tenant<'_>,
         kept: &mut Option<Box<SecretStore>>,
     ) -> Result<Values, Error> {
-        let login: Login = serde_json::from_str(&self.0).expect("it was written from this type");
+        let login = self.login();
         let entries = login.store.entries();
         if entries.len() > MAX_SECRETS {
             return Err(Error::TooLarge {
@@ -233,10 +246,7 @@ impl Block {
                 of: "secrets from one store",
             });
         }
-        let store = login
-            .open(tenant)
-            .map_err(|why| Error::unusable(source, format!("cannot be used: {why}")))?;
-        let store = kept.insert(store.into());
+        let store = kept.insert(login.open(source, tenant)?.into());
 
         let (mut values, mut secrets) = (Values::new(), Vec::<(&SecretName, Secret)>::new());
         for (parameter, name, key) in &entries {

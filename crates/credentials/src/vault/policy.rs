@@ -6,21 +6,50 @@ use std::{
 };
 
 use clap::builder::FalseyValueParser;
-use shoal_api::HashiCorpVault;
+use shoal_api::{HashiCorpVault, VaultAuthentication};
 use shoal_scalers::{
-    Backends, ConfigError, Secret, Settings, http::Address, params::Value, tls::Tls,
+    Backends, ConfigError, Secret, Settings,
+    audit::{Refusal, Setting},
+    cloud::matches,
+    http::Address,
+    params::Value,
+    tls::Tls,
 };
 
-use crate::file;
+use crate::{
+    Error, file,
+    source::Source,
+    tokens::{API_AUDIENCE, Claims},
+};
 
 const OWN_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+/// How the chart says that it projects no token.
+const NO_FILE: &str = "-";
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct VaultArgs {
-    /// The Vaults that may be sent the shard's own Kubernetes token or VAULT_TOKEN, as URLs
-    /// separated by commas [default: none]
-    #[arg(long, env = "SHOAL_VAULT_ADDRESSES", value_delimiter = ',', value_parser = address)]
-    vault_addresses: Vec<Option<Address>>,
+    /// The Vaults that may be sent the shard's own tokens, separated by commas. Each is a URL for
+    /// every namespace, NAMESPACE=URL for one, or NAMESPACE/ROLE=URL for one role [default: none]
+    #[arg(long, env = "SHOAL_VAULT_ADDRESSES", value_delimiter = ',', value_parser = grant)]
+    vault_addresses: Vec<Option<Grant>>,
+
+    /// The token for `authentication: kubernetes` with no `credential`
+    #[arg(
+        long,
+        env = "SHOAL_VAULT_KUBERNETES_AUTH_TOKEN_FILE",
+        default_value = "/var/run/secrets/keda-vault/token"
+    )]
+    vault_kubernetes_auth_token_file: String,
+
+    /// The audiences that a token file may have, separated by commas. kube-apiserver stands for
+    /// those of the API server
+    #[arg(
+        long,
+        env = "SHOAL_VAULT_AUDIENCES",
+        value_delimiter = ',',
+        default_value = "vault"
+    )]
+    vault_audiences: Vec<String>,
 
     /// The token for `authentication: token` at those Vaults
     #[arg(long, env = "VAULT_TOKEN", hide_env_values = true)]
@@ -35,24 +64,44 @@ pub(crate) struct VaultArgs {
     vault_skip_verify: bool,
 }
 
+/// Who may log in to one Vault as the shard. `*` stands for any text.
+#[derive(Clone, Debug)]
+struct Grant {
+    namespace: String,
+    role: String,
+    address: Address,
+}
+
 /// `None` for a blank, which is how a chart writes an empty list.
-fn address(text: &str) -> Result<Option<Address>, String> {
-    let text = Some(text.trim()).filter(|text| !text.is_empty());
-    Ok(text.map(Address::parse).transpose()?)
+fn grant(text: &str) -> Result<Option<Grant>, String> {
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let parts = text.split_once('=').filter(|(who, _)| !who.contains("://"));
+    let (who, address) = parts.unwrap_or(("*", text));
+    let (namespace, role) = who.split_once('/').unwrap_or((who, "*"));
+    Ok(Some(Grant {
+        namespace: namespace.into(),
+        role: role.into(),
+        address: Address::parse(address.trim())?,
+    }))
 }
 
 pub(crate) struct Vaults {
     args: VaultArgs,
+    /// Any token file may be sent, and by default the one for the API server is.
+    is_legacy: bool,
     pub settings: Settings,
     /// Made on first use, unless the caller has some to share.
     pub backends: OnceLock<Result<Arc<Backends>, ConfigError>>,
 }
 
 impl Vaults {
-    pub fn new(args: VaultArgs, settings: Settings) -> Self {
+    pub fn new(args: VaultArgs, is_legacy: bool, settings: Settings) -> Self {
         let backends = OnceLock::new();
         Self {
             args,
+            is_legacy,
             settings,
             backends,
         }
@@ -84,32 +133,50 @@ impl Vaults {
         Ok(tls)
     }
 
-    fn allow(&self, address: &Address) -> Result<(), String> {
-        let mut allowed = self.args.vault_addresses.iter().flatten();
-        if allowed.any(|allowed| allowed.join([]) == address.join([])) {
+    /// Whether `namespace` may log in with a token of the shard's.
+    fn allow(
+        &self,
+        vault: &HashiCorpVault,
+        namespace: &str,
+        address: &Address,
+    ) -> Result<(), Refusal> {
+        let role = vault.role.as_deref();
+        let role = role.filter(|_| vault.authentication == VaultAuthentication::Kubernetes);
+        let covers = |it: &Grant| {
+            it.address.join([]) == address.join([])
+                && matches(&it.namespace, namespace)
+                && matches(&it.role, role.unwrap_or_default())
+        };
+        if self.args.vault_addresses.iter().flatten().any(covers) {
             return Ok(());
         }
-        Err(format!(
-            "may not be sent the operator's own token: --vault-addresses lacks {address:?}"
-        ))
+        let mut url = address.join([]);
+        url.set_query(None);
+        let who = role.map_or(namespace.into(), |role| format!("{namespace}/{role:.253}"));
+        let entry = format!("{who}={}", url.as_str().trim_end_matches('/'));
+        let message = format!(
+            "this Vault may not be sent the operator's own token for this namespace: add {entry:?} to \
+             the chart value vaultAddresses (--vault-addresses)"
+        );
+        Err(Refusal::new(message).cured_by(Setting::VaultAddresses, entry))
     }
 
     /// For `authentication: token`. As in KEDA, the shard's own comes first.
     pub(super) fn token(
         &self,
         vault: &HashiCorpVault,
+        source: &Source,
         address: &Address,
-    ) -> Result<Secret, String> {
-        let own = (self.args.vault_token.as_ref()).map(|token| token.expose().trim());
-        let own = own.filter(|token| !token.is_empty());
-        let given = vault.credential.as_ref().and_then(|it| it.token.as_ref());
-        let given = given
-            .map(|token| token.expose().trim())
-            .filter(|token| !token.is_empty());
-        match (own.map(|own| self.allow(address).map(|()| own)), given) {
+    ) -> Result<Secret, Error> {
+        let own = (self.args.vault_token.as_ref()).and_then(|token| filled(token.expose()));
+        let own = own.map(|own| {
+            self.allow(vault, source.key.namespace(), address)
+                .map(|()| own)
+        });
+        match (own, given_token(vault)) {
             (Some(Ok(token)), _) | (_, Some(token)) => Ok(token.into()),
-            (Some(Err(refusal)), None) => Err(refusal),
-            (None, None) => Err("has no `credential.token`".into()),
+            (Some(Err(refusal)), None) => Err(refusal.into()),
+            (None, None) => Err(Error::unusable(source, "has no `credential.token`")),
         }
     }
 
@@ -117,22 +184,102 @@ impl Vaults {
     pub(super) async fn own_jwt(
         &self,
         vault: &HashiCorpVault,
+        source: &Source,
         address: &Address,
-    ) -> Result<Secret, String> {
-        self.allow(address)?;
-        let path = vault
-            .credential
-            .as_ref()
-            .and_then(|it| it.service_account.as_deref());
-        let path = path.filter(|path| !path.is_empty()).unwrap_or(OWN_TOKEN);
-        let text = file::read(Path::new("/"), path.trim_start_matches('/').as_ref()).await;
-        let is_jwt = |text: &&str| {
-            let in_jwt = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-            text.starts_with("eyJ") && text.split('.').count() == 3 && text.chars().all(in_jwt)
-        };
+    ) -> Result<Secret, Error> {
+        self.allow(vault, source.key.namespace(), address)?;
         // One message for every fault, so that a tenant cannot explore the pod's files.
-        let jwt = text.as_deref().ok().map(str::trim).filter(is_jwt);
-        jwt.map(Secret::from)
-            .ok_or_else(|| "names a `credential.serviceAccount` file that holds no token".into())
+        let fault = "finds no token in its `credential.serviceAccount` file, or without that, in the one \
+                     that the chart value hashiCorpVault.kubernetesAuth.audience projects";
+        let token = read_token(self.token_file(vault)).await;
+        let (token, claims) = token.ok_or_else(|| Error::unusable(source, fault))?;
+        if self.is_legacy {
+            return Ok(token);
+        }
+        if !claims.is_current() || claims.audiences().is_empty() {
+            let fault =
+                "names a token file whose token has no audience, never expires or has expired";
+            return Err(Error::unusable(source, fault));
+        }
+        let own = read_token(OWN_TOKEN).await;
+        let of_api = own.as_ref().map_or(&[][..], |(_, own)| own.audiences());
+        for audience in claims.audiences() {
+            let is_approved = self.approve(audience);
+            match is_approved.is_err() && of_api.contains(audience) {
+                true => self.approve(API_AUDIENCE)?,
+                false => is_approved?,
+            }
+        }
+        Ok(token)
     }
+
+    fn token_file<'a>(&'a self, vault: &'a HashiCorpVault) -> &'a str {
+        let named =
+            (vault.credential.as_ref()).and_then(|it| filled(it.service_account.as_deref()?));
+        named.unwrap_or(match self.is_legacy {
+            true => OWN_TOKEN,
+            false => &self.args.vault_kubernetes_auth_token_file,
+        })
+    }
+
+    fn approve(&self, audience: &str) -> Result<(), Refusal> {
+        if (self.args.vault_audiences.iter()).any(|it| it.trim() == audience) {
+            return Ok(());
+        }
+        let message = format!(
+            "a token with the audience {audience:?} may not be sent to a Vault: leave `credential` out, or \
+             add it to the chart value operator.serviceAccountTokens.additionalAllowedAudiences \
+             (--vault-audiences)"
+        );
+        Err(Refusal::new(message).cured_by(Setting::VaultAudiences, audience))
+    }
+
+    /// Tells `audit` what stands in the way of a login that is not a named account's.
+    pub fn audit(
+        &self,
+        vault: &HashiCorpVault,
+        namespace: &str,
+        audit: &Backends,
+    ) -> Result<(), Refusal> {
+        let by_token = vault.authentication == VaultAuthentication::Token;
+        let address = Address::parse(vault.address.trim())
+            .map_err(|why| Refusal::new(format!("the Vault's `address` {why}")))?;
+        if by_token && given_token(vault).is_some() {
+            return Ok(());
+        }
+        audit.enforce(self.allow(vault, namespace, &address))?;
+        match self.token_file(vault) {
+            _ if by_token || self.is_legacy => {}
+            OWN_TOKEN => audit.enforce(self.approve(API_AUDIENCE))?,
+            path if path == self.args.vault_kubernetes_auth_token_file => {
+                if path == NO_FILE {
+                    let refusal = Refusal::new(
+                        "its Vault login needs a token for an audience that Vault accepts: set the chart \
+                         value hashiCorpVault.kubernetesAuth.audience",
+                    );
+                    audit.enforce(Err(refusal.cured_by(Setting::VaultProjection, API_AUDIENCE)))?;
+                }
+            }
+            _ => audit.doubt(
+                "the audience of its Vault token file must be in the chart value \
+                 operator.serviceAccountTokens.additionalAllowedAudiences",
+            ),
+        }
+        Ok(())
+    }
+}
+
+fn filled(text: &str) -> Option<&str> {
+    Some(text.trim()).filter(|text| !text.is_empty())
+}
+
+fn given_token(vault: &HashiCorpVault) -> Option<&str> {
+    filled(vault.credential.as_ref()?.token.as_ref()?.expose())
+}
+
+async fn read_token(path: &str) -> Option<(Secret, Claims)> {
+    let text = file::read(Path::new("/"), path.trim_start_matches('/').as_ref())
+        .await
+        .ok()?;
+    Some((text.trim().into(), Claims::of(text.trim())?))
 }

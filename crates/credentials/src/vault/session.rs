@@ -239,7 +239,7 @@ impl Visit<'_> {
         let (vault, vaults, address) = (self.vault, &self.fetcher.vaults, &self.api.address);
         let unusable = |fault: String| Error::unusable(self.source, fault);
         if vault.authentication == VaultAuthentication::Token {
-            let secret = vaults.token(vault, address).map_err(unusable)?;
+            let secret = vaults.token(vault, self.source, address)?;
             return self
                 .look_up(&secret)
                 .await
@@ -252,7 +252,7 @@ impl Visit<'_> {
         };
         let jwt = match account(vault) {
             Some(name) => self.fetcher.mint(self.source.key.namespace(), name).await?,
-            None => vaults.own_jwt(vault, address).await.map_err(unusable)?,
+            None => vaults.own_jwt(vault, self.source, address).await?,
         };
         let login = json!({"jwt": jwt.expose(), "role": role});
         let grant = self
@@ -325,8 +325,12 @@ impl Visit<'_> {
             None if leased => Duration::from_secs(answer.lease_duration) / 3 * 2,
             None => POLL,
         };
-        let values =
-            (entries.iter()).map(|it| (it.parameter.clone(), value(it, answer.data.as_ref())));
+        // `auth/token/lookup-self` answers with the token, which may be the operator's.
+        let checked = |entry| match value(entry, answer.data.as_ref()) {
+            Ok(value) if value == *token => Err("Vault's own token is given to no trigger".into()),
+            other => other,
+        };
+        let values = (entries.iter()).map(|it| (it.parameter.clone(), checked(it)));
         Ok(Read {
             values: values.collect(),
             lease: leased.then_some(answer.lease_id),

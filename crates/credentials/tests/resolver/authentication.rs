@@ -126,8 +126,10 @@ async fn a_file_replaces_the_other_sources_and_is_followed() -> Result<()> {
     Ok(())
 }
 
-async fn bearer_of(token: &Value) -> Result<Option<String>> {
-    let review: TokenReview = serde_json::from_value(json!({"spec": {"token": token}}))?;
+/// With no `audiences`, as the API server itself sees it.
+async fn bearer_of(token: &Value, audiences: &[&str]) -> Result<Option<String>> {
+    let review = json!({"spec": {"token": token, "audiences": audiences}});
+    let review: TokenReview = serde_json::from_value(review)?;
     let api = Api::all(plane().await?.client()?);
     let review = api.create(&Default::default(), &review).await?;
     Ok(review.status.and_then(|status| status.user?.username))
@@ -146,17 +148,41 @@ async fn tokens_are_minted_for_named_accounts_only_shared_and_renewed() -> Resul
     ];
     apply(&ns, manifests.clone()).await?;
     apply(&other, manifests).await?;
-    let flags = ["--bound-service-accounts=tokens/reader"];
+    let flags = ["--bound-service-accounts=tokens/reader=metrics"];
     let shard = Shard::new(plane().await?.client()?, &flags)?;
 
     let [mut one, mut two] = ["one", "two"].map(|name| shard.object(&ns).auth(name));
     let first = one.values().await?;
     let reader = Some("system:serviceaccount:tokens:reader".into());
-    assert_eq!(bearer_of(&first["token"]).await?, reader);
-    assert_eq!(
-        shard.object(&other).auth("one").error().await,
-        r#"ServiceAccount "reader" is not allowed: --bound-service-accounts lacks no-tokens/reader"#
-    );
+    assert_eq!(bearer_of(&first["token"], &["metrics"]).await?, reader);
+    assert_eq!(bearer_of(&first["token"], &[]).await?, None);
+    let refusal = shard.object(&other).auth("one").error().await;
+    let cure = "add {namespace: no-tokens, name: reader, audience: AUDIENCE} to the chart value";
+    assert!(refusal.contains(cure), "{refusal}");
+    for (flags, is_for_api) in [
+        (&["--bound-service-accounts=tokens/reader"][..], false),
+        (
+            &["--bound-service-accounts=tokens/reader=kube-apiserver"],
+            true,
+        ),
+        (
+            &[
+                "--bound-service-accounts=tokens/reader",
+                "--service-account-token-mode=legacy",
+            ],
+            true,
+        ),
+    ] {
+        let shard = Shard::new(plane().await?.client()?, flags)?;
+        let mut object = shard.object(&ns).auth("one");
+        match is_for_api {
+            true => assert_eq!(
+                bearer_of(&object.values().await?["token"], &[]).await?,
+                reader
+            ),
+            false => assert!(object.error().await.contains("has no audience")),
+        }
+    }
     shard.run();
     shard.watching(1).await?;
     skip(Duration::from_mins(20)).await;
@@ -172,6 +198,6 @@ async fn tokens_are_minted_for_named_accounts_only_shared_and_renewed() -> Resul
     let second = one.told().await?.values().await?;
     assert_ne!(second, first);
     assert_eq!(two.told().await?.values().await?, second);
-    assert_eq!(bearer_of(&second["token"]).await?, reader);
+    assert_eq!(bearer_of(&second["token"], &["metrics"]).await?, reader);
     Ok(())
 }

@@ -20,7 +20,7 @@ use crate::fixture::{
 };
 
 /// The latest version of each secret `db` holds `version`. At 0 the server is down.
-fn answer(version: usize, head: &Parts, body: &str) -> (StatusCode, Value) {
+pub fn answer(version: usize, head: &Parts, body: &str) -> (StatusCode, Value) {
     let login = head
         .headers
         .get("authorization")

@@ -6,5 +6,6 @@ mod changes;
 mod cloud;
 mod environment;
 mod fixture;
+mod lending;
 mod line;
 mod vault;

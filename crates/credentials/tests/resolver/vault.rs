@@ -4,24 +4,23 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use shoal_testbed::{Site, tools::Tool, workload::Namespace};
+use shoal_testbed::{Site, tools::VAULT, workload::Namespace};
 
 use crate::fixture::{
     Object, Shard, apply, authentication, manifest, namespace, password, plane, skip,
 };
 
-const VAULT: Tool = Tool::pinned("vault", &["vault=2.0.1"]);
-const ROOT: &str = "root-hunter2";
+pub const ROOT: &str = "root-hunter2";
 
 /// Has the password `one` in KV 1 at `old/db`, and `two` in KV 2 at `secret/db`. The policy `reader`
 /// may read both.
-struct Vault {
+pub struct Vault {
     site: Site,
-    address: String,
+    pub address: String,
 }
 
 impl Vault {
-    async fn start() -> Result<Self> {
+    pub async fn start() -> Result<Self> {
         let site = Site::new()?;
         let [port] = site.ports()?;
         let args = format!(
@@ -54,7 +53,7 @@ impl Vault {
         self.site.run(command, args).await
     }
 
-    async fn shard(&self, flags: &[&str]) -> Result<Shard> {
+    pub async fn shard(&self, flags: &[&str]) -> Result<Shard> {
         let trust = format!("--vault-ca-file={}", self.site.path("vault-ca.pem"));
         Shard::start(&[flags, &[&trust]].concat()).await
     }
@@ -279,10 +278,15 @@ async fn kubernetes_logins_work_and_the_shards_own_token_goes_only_where_allowed
         vault.site.run(command, args).await
     };
     kubectl("create clusterrolebinding vault --clusterrole system:auth-delegator --group system:serviceaccounts:vault-login").await?;
-    let own = vault.site.sandbox.write(
-        "own",
-        kubectl("create token operator -n vault-login").await?,
-    )?;
+    let file = async |name, flags| {
+        let token = kubectl(&format!("create token operator -n vault-login {flags}")).await?;
+        anyhow::Ok(vault.site.sandbox.write(name, token)?.display().to_string())
+    };
+    let (own, for_api) = (
+        file("own", "--audience vault").await?,
+        file("api", "").await?,
+    );
+    let reviewer = "token_reviewer_jwt=@api";
     vault
         .site
         .sandbox
@@ -294,10 +298,10 @@ async fn kubernetes_logins_work_and_the_shards_own_token_goes_only_where_allowed
     );
     vault
         .run(&format!(
-            "write auth/kubernetes/config {cluster} disable_local_ca_jwt=true"
+            "write auth/kubernetes/config {cluster} {reviewer} disable_local_ca_jwt=true"
         ))
         .await?;
-    let role = "bound_service_account_names=* bound_service_account_namespaces=vault-login policies=reader";
+    let role = "bound_service_account_names=* bound_service_account_namespaces=vault-login policies=reader audience=vault";
     vault
         .run(&format!("write auth/kubernetes/role/app {role}"))
         .await?;
@@ -306,29 +310,41 @@ async fn kubernetes_logins_work_and_the_shards_own_token_goes_only_where_allowed
     let strict = vault
         .shard(&[&own_token, "--vault-addresses=https://127.0.0.1:1"])
         .await?;
-    let allowed = format!("--vault-addresses={}/", vault.address);
+    let allowed = format!(
+        "--vault-addresses=vault-login={0}/,vault-other/mail={0}",
+        vault.address
+    );
+    let projected = format!("--vault-kubernetes-auth-token-file={own}");
+    let account = "--bound-service-accounts=vault-login/reader=vault";
     let open = vault
-        .shard(&[
-            &own_token,
-            &allowed,
-            "--bound-service-accounts=vault-login/reader",
-        ])
+        .shard(&[&own_token, &allowed, &projected, account])
         .await?;
+    let other = namespace("vault-other").await?;
     let login = |role, credential| json!({"authentication": "kubernetes", "mount": "kubernetes", "role": role, "credential": credential});
     let reader = || json!({"serviceAccountName": "reader"});
     for (name, fields, flag) in [
-        ("variable", json!({}), "--vault-addresses lacks"),
+        ("variable", json!({}), "chart value vaultAddresses"),
+        (
+            "projected",
+            login("app", json!({})),
+            "chart value vaultAddresses",
+        ),
         (
             "own",
             login("app", json!({"serviceAccount": own})),
-            "--vault-addresses lacks",
+            "chart value vaultAddresses",
         ),
         (
             "named",
             login("app", reader()),
-            "--bound-service-accounts lacks",
+            "restrict.serviceAccountTokenCreationRoles",
         ),
     ] {
+        refused(
+            vault.object(&open, &other, name, fields.clone()).await?,
+            flag,
+        )
+        .await;
         refused(vault.object(&strict, &ns, name, fields).await?, flag).await;
         assert_eq!(
             open.object(&ns).auth(name).values().await?,
@@ -349,9 +365,23 @@ async fn kubernetes_logins_work_and_the_shards_own_token_goes_only_where_allowed
     );
     refused(
         vault.object(&open, &ns, "file", other_file).await?,
-        "holds no token",
+        "finds no token",
     )
     .await;
+    let api_token = login("app", json!({"serviceAccount": for_api}));
+    refused(
+        vault.object(&open, &ns, "api", api_token).await?,
+        "additionalAllowedAudiences",
+    )
+    .await;
+    let itself = json!({"secrets": entry("auth/token/lookup-self", "id", "")});
+    let resolved = vault
+        .object(&open, &ns, "itself", itself)
+        .await?
+        .resolve()
+        .await?;
+    assert_eq!(resolved.gaps, ["Vault's own token is given to no trigger"]);
+    assert!(resolved.credentials.auth.is_empty());
 
     let mut object = open.object(&ns).auth("named");
     object.values().await?;

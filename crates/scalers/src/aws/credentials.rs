@@ -58,6 +58,7 @@ impl Provider {
         region: &Region,
         backends: &Backends,
     ) -> Result<Arc<Self>, ConfigError> {
+        let backends = &backends.unconfined();
         backends.shared((identity.clone(), region.clone()), |_| {
             Self::new(identity, region, backends)
         })

@@ -89,12 +89,17 @@ impl Service {
             .cloned()
             .map_or_else(|| region.address(names.host, backends), Ok)?;
         let is_administrators = Some(&address) == backends.settings().cloud.aws.endpoint.as_ref();
+        let (endpoint, audience) = (Endpoint::new(&address), Audience::Aws(names.host));
         if identity.is_lent_to(tenant)? && !is_administrators {
-            tenant.may_call(&Endpoint::new(&address), Audience::Aws(names.host))?;
+            tenant.may_call(&endpoint, audience)?;
         }
         let signed_name = names.host.rsplit('.').next().unwrap_or(names.host);
         let signer = SigV4::shared(identity, region, signed_name, backends)?;
-        let api = Api::signed(Endpoint::new(&address), signer, backends)?;
+        let backends = match is_administrators {
+            true => backends.unconfined(),
+            false => backends.for_service(endpoint.destination(), |it| audience.runs(it)),
+        };
+        let api = Api::signed(endpoint, signer, &backends)?;
         Ok(Self {
             names,
             address,

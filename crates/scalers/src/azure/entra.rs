@@ -69,11 +69,9 @@ impl Identity {
         };
         let filled = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let client = filled(&pod.identity_id);
-        tenant.may_use(
-            client
-                .as_deref()
-                .filter(|&id| Some(id) != own.client_id.as_deref()),
-        )?;
+        // The operator's own client may be granted by its id too.
+        let is_other = |id: &&str| Some(*id) != own.client_id.as_deref() || tenant.is_granted(id);
+        tenant.may_use(client.as_deref().filter(is_other))?;
 
         // The authority is sent the operator's Kubernetes token, so a tenant cannot name just any.
         let usual = own_authority(tenant.backends);
@@ -130,9 +128,10 @@ impl Identity {
         };
         if let Proof::File(_) = self.proof {
             let allowed = Hosts::of(tenant.backends);
-            hosts
-                .into_iter()
-                .try_for_each(|host| allowed.allow(host, is_verified, Audience::Azure(&scope)))?;
+            for host in hosts {
+                let verdict = allowed.allow(host, is_verified, Audience::Azure(&scope));
+                tenant.backends.enforce(verdict)?;
+            }
         }
         Ok(Grant(self, scope))
     }
@@ -143,12 +142,11 @@ impl Identity {
         resource: &str,
         tenant: Tenant,
     ) -> Result<Arc<Api>, ConfigError> {
-        let grant = self.grant(resource, [endpoint.host()], endpoint.is_verified(), tenant)?;
-        Api::signed(
-            endpoint,
-            Tokens::shared(&grant, tenant.backends)?,
-            tenant.backends,
-        )
+        let to = endpoint.destination();
+        let grant = self.grant(resource, [to.host], to.is_verified(), tenant)?;
+        let backends = (tenant.backends).for_service(to, |it| Audience::Azure(&grant.1).runs(it));
+        let tokens = Tokens::shared(&grant, tenant.backends)?;
+        Api::signed(endpoint, tokens, &backends)
     }
 }
 
@@ -168,6 +166,14 @@ pub(crate) struct Tokens {
 
 impl Tokens {
     pub fn shared(grant: &Grant, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
+        let mut usual = CLOUDS
+            .iter()
+            .map(authority)
+            .chain([own_authority(backends)]);
+        let backends = &match usual.any(|it| it == grant.0.authority) {
+            true => backends.unconfined(),
+            false => backends.clone(),
+        };
         backends.shared(grant.clone(), |grant| {
             Ok(Self {
                 api: Api::apart(Endpoint::new(&grant.0.authority), backends)?,

@@ -1,17 +1,21 @@
 //! Logs in to a topic of Event Grid.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Identity, WORKLOAD};
 use crate::{
     ConfigError, Credentials,
-    cloud::Tenant,
+    cloud::{Audience, Tenant},
     http::{Address, Api, Endpoint},
 };
 
-/// With a workload identity, or else with the parameter `accessKey`.
+const RESOURCE: &str = "https://eventgrid.azure.net";
+
+/// With a workload identity, or else with the parameter `accessKey`. Unless the topic `is_tenants`,
+/// an administrator has chosen it.
 pub fn event_grid(
     topic: &Address,
+    is_tenants: bool,
     credentials: &Credentials,
     tenant: Tenant,
 ) -> Result<Arc<Api>, ConfigError> {
@@ -21,11 +25,7 @@ pub fn event_grid(
         .as_ref()
         .filter(|pod| pod.provider == WORKLOAD)
     {
-        return Identity::workload(pod, tenant)?.api(
-            endpoint,
-            "https://eventgrid.azure.net",
-            tenant,
-        );
+        return Identity::workload(pod, tenant)?.api(endpoint, RESOURCE, tenant);
     }
     let key = credentials
         .auth
@@ -39,5 +39,12 @@ pub fn event_grid(
     })?;
     (endpoint.headers.set("aeg-sas-key", key))
         .map_err(|why| ConfigError::new(format!("`accessKey` {why}")))?;
-    Api::shared(endpoint, tenant.backends)
+    let backends = match is_tenants {
+        true => credentials.confine(tenant.backends, &BTreeMap::new(), &[]),
+        false => tenant.backends.clone(),
+    };
+    let backends = backends.for_service(endpoint.destination(), |it| {
+        Audience::Azure(RESOURCE).runs(it)
+    });
+    Api::shared(endpoint, &backends)
 }

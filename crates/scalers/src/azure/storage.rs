@@ -28,6 +28,7 @@ impl Storage {
         connection: &Connection,
         backends: &Backends,
     ) -> Result<Self, ConfigError> {
+        let backends = &backends.unconfined();
         let wrong = |why: &str| ConfigError::new(format!("the storage connection string {why}"));
         let account = || {
             connection

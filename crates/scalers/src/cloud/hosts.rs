@@ -2,7 +2,10 @@
 
 use wildmatch::WildMatch;
 
-use crate::{Backends, ConfigError};
+use crate::{
+    Backends,
+    audit::{Refusal, Setting},
+};
 
 /// The service that a credential is meant for.
 #[derive(Clone, Copy)]
@@ -97,7 +100,7 @@ fn aws_service(host: &str) -> Option<&str> {
 }
 
 /// `*` stands for one label, and a leading `**` for one or more.
-fn fits(pattern: &str, host: &str) -> bool {
+pub(crate) fn fits(pattern: &str, host: &str) -> bool {
     let mut labels = host.rsplit('.');
     let is_match = pattern.rsplit('.').all(|wanted| {
         let label = labels.next().filter(|label| !label.is_empty());
@@ -124,12 +127,7 @@ impl Hosts {
 
     /// `is_verified` is whether only a server that the operator's own roots know by that name can
     /// see the credential.
-    pub fn allow(
-        &self,
-        host: &str,
-        is_verified: bool,
-        audience: Audience,
-    ) -> Result<(), ConfigError> {
+    pub fn allow(&self, host: &str, is_verified: bool, audience: Audience) -> Result<(), Refusal> {
         let host = host.to_ascii_lowercase();
         let allows = |pattern: &String| match &**pattern {
             "clouds" => audience.runs(&host),
@@ -138,22 +136,23 @@ impl Hosts {
         if (is_verified && self.0.iter().any(allows)) || self.is_exempt(&host) {
             return Ok(());
         }
-        let cure = if is_verified {
-            format!(": add \"{host}\"")
-        } else {
-            format!(
-                " without TLS that the operator's own roots verify for that name: use such TLS, or \
-                 add \"{UNVERIFIED}{host}\""
-            )
+        let (entry, how) = match is_verified {
+            true => (host.clone(), ":"),
+            false => (
+                format!("{UNVERIFIED}{host}"),
+                " without TLS that the operator's own roots verify for that name: use such TLS, or",
+            ),
         };
-        Err(ConfigError::new(format!(
-            "the operator's cloud identity may not be sent to {host}{cure} to the chart value \
-             cloudIdentity.hosts (--identity-hosts)"
-        )))
+        let message = format!(
+            "the operator's cloud identity may not be sent to {host}{how} add \"{entry}\" to the chart \
+             value cloudIdentity.hosts (--identity-hosts)"
+        );
+        Err(Refusal::new(message).cured_by(Setting::IdentityHosts, entry))
     }
 }
 
-pub(super) fn matches(pattern: &str, text: &str) -> bool {
+/// `*` stands for any text.
+pub fn matches(pattern: &str, text: &str) -> bool {
     WildMatch::new(pattern.trim()).matches(text)
 }
 

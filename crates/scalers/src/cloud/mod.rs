@@ -5,7 +5,8 @@ mod settings;
 mod store;
 mod tenant;
 
-pub(crate) use hosts::{Audience, Hosts};
+pub use hosts::matches;
+pub(crate) use hosts::{Audience, Hosts, fits};
 pub use settings::{AwsSettings, AzureSettings, CloudSettings};
 pub use store::{SecretName, SecretStore, StoreLogin};
 pub use tenant::Tenant;

@@ -1,7 +1,11 @@
 //! What one namespace may do with the operator's own identities.
 
 use super::{Audience, Hosts, hosts::matches};
-use crate::{Backends, ConfigError, http::Endpoint};
+use crate::{
+    Backends, ConfigError,
+    audit::{Refusal, Setting},
+    http::Endpoint,
+};
 
 /// The operator's identity itself, as opposed to one that it takes on.
 const OPERATOR: &str = "operator";
@@ -15,16 +19,22 @@ pub struct Tenant<'a> {
 impl Tenant<'_> {
     /// `identity` is the role, client or key file that the operator is to act as, if not as itself.
     pub(crate) fn may_use(self, identity: Option<&str>) -> Result<(), ConfigError> {
-        let (namespace, identity) = (self.namespace, identity.unwrap_or(OPERATOR));
-        let grants = self.backends.settings().cloud.identity_grants.iter();
-        let mut grants = grants.map(|grant| grant.split_once('=').unwrap_or((grant, "*")));
-        if grants.any(|(who, what)| matches(who, namespace) && matches(what, identity)) {
+        let identity = identity.unwrap_or(OPERATOR);
+        if self.is_granted(identity) {
             return Ok(());
         }
-        Err(ConfigError::new(format!(
-            "the namespace has no grant for this cloud identity: add \"{namespace}={identity}\" to the \
-             chart value cloudIdentity.grants (--identity-grants)"
-        )))
+        let entry = format!("{}={identity}", self.namespace);
+        let refusal = Refusal::new(format!(
+            "the namespace has no grant for this cloud identity: add \"{entry}\" to the chart value \
+             cloudIdentity.grants (--identity-grants)"
+        ));
+        Ok((self.backends).enforce(Err(refusal.cured_by(Setting::IdentityGrants, entry)))?)
+    }
+
+    pub(crate) fn is_granted(self, identity: &str) -> bool {
+        let grants = self.backends.settings().cloud.identity_grants.iter();
+        let mut grants = grants.map(|grant| grant.split_once('=').unwrap_or((grant, "*")));
+        grants.any(|(who, what)| matches(who, self.namespace) && matches(what, identity))
     }
 
     /// Whether a token or signature of the operator's may go to a server that the tenant chose.
@@ -33,6 +43,8 @@ impl Tenant<'_> {
         endpoint: &Endpoint,
         audience: Audience,
     ) -> Result<(), ConfigError> {
-        Hosts::of(self.backends).allow(endpoint.host(), endpoint.is_verified(), audience)
+        let to = endpoint.destination();
+        let verdict = Hosts::of(self.backends).allow(to.host, to.is_verified(), audience);
+        Ok(self.backends.enforce(verdict)?)
     }
 }

@@ -66,14 +66,12 @@ impl GoogleAuth {
         }
         if let Some(variable) = self.file_variable {
             let path = credentials.env.get(&variable);
-            return key_file(path, context.tenant())
-                .map(Identity::File)
-                .map_err(|why| {
-                    let variable = quoted(&variable);
-                    ConfigError::new(format!(
-                        "`credentialsFromEnvFile` names the variable {variable}, {why}"
-                    ))
-                });
+            return key_file(path, context.tenant()).map_err(|why| {
+                let variable = quoted(&variable);
+                ConfigError::refusal(format!(
+                    "`credentialsFromEnvFile` names the variable {variable}, {why}"
+                ))
+            });
         }
         Err(ConfigError::new(
             match context.trigger.metadata.get("credentialsFromEnv") {
@@ -90,7 +88,7 @@ impl GoogleAuth {
 }
 
 /// The error quotes no path outside the folder: the variable may hold the key itself by mistake.
-fn key_file(path: Option<&Secret>, tenant: Tenant) -> Result<Secret, String> {
+fn key_file(path: Option<&Secret>, tenant: Tenant) -> Result<Identity, String> {
     let folder = tenant.backends.settings().gcp_credentials_dir.as_deref();
     let folder = folder.ok_or(
         "but the administrator has allowed no folder for key files: use `credentialsFromEnv` or a \
@@ -114,6 +112,10 @@ fn key_file(path: Option<&Secret>, tenant: Tenant) -> Result<Secret, String> {
         return Err(outside());
     }
     (tenant.may_use(Some(&path.to_string_lossy()))).map_err(|why| format!("but {why}"))?;
+    if tenant.backends.is_auditing() {
+        // The file is in the operator's pod, and its key goes to the same hosts as the operator's own.
+        return Ok(Identity::Workload);
+    }
     // A mounted Secret is made of links, which may be followed within the folder.
     let path = path.canonicalize().map_err(unreadable)?;
     if !path.starts_with(folder.canonicalize().map_err(unreadable)?) {
@@ -124,5 +126,7 @@ fn key_file(path: Option<&Secret>, tenant: Tenant) -> Result<Secret, String> {
         let limit = MAX_KEY_FILE_BYTES >> 10;
         return Err(format!("whose path is not a file of at most {limit} KiB"));
     }
-    Ok(fs::read_to_string(path).map_err(unreadable)?.into())
+    Ok(Identity::File(
+        fs::read_to_string(path).map_err(unreadable)?.into(),
+    ))
 }

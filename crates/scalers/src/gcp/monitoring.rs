@@ -90,6 +90,7 @@ impl Monitoring {
         project: Option<Project>,
         backends: &Backends,
     ) -> Result<Arc<Self>, ConfigError> {
+        let backends = &backends.unconfined();
         backends.shared((identity, project), |(identity, project)| {
             let address =
                 Address::parse(&backends.settings().gcp_monitoring_url).map_err(|why| {

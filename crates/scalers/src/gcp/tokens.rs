@@ -60,6 +60,7 @@ impl Tokens {
         scope: Scope,
         backends: &Backends,
     ) -> Result<Arc<Self>, ConfigError> {
+        let backends = &backends.unconfined();
         backends.shared((identity, scope), |(identity, _)| {
             let issuer = match identity {
                 Identity::Key(json) | Identity::File(json) => {

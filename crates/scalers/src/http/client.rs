@@ -14,6 +14,7 @@ use super::{Address, Grant, Headers, Peers, Reply, Tokens, wire::Wire};
 use crate::{
     Backends, ConfigError, ErrorKind, HttpCall, ReadError, Secret,
     flights::{Flights, Sent},
+    lending::{AllowedHosts, Destination},
     observe,
     tls::Tls,
 };
@@ -63,13 +64,22 @@ impl Endpoint {
         backends.shared(self, |endpoint| Client::new(endpoint.clone(), backends))
     }
 
-    pub(crate) fn host(&self) -> &str {
-        self.origin.host_str().unwrap_or_default()
+    pub(crate) fn destination(&self) -> Destination<'_> {
+        self.destination_of(&self.origin)
     }
 
-    /// Whether only a server that the operator's own roots know by that host can see a request.
-    pub(crate) fn is_verified(&self) -> bool {
-        self.origin.scheme() == "https" && self.tls.is_strict() && self.headers.get(&HOST).is_none()
+    fn destination_of<'a>(&'a self, url: &'a Url) -> Destination<'a> {
+        // A proxy in front of the server may choose another by any of these.
+        let renames = |(name, _): (&str, _)| {
+            matches!(
+                name,
+                "host" | "forwarded" | "x-forwarded-host" | "x-original-host"
+            )
+        };
+        Destination {
+            is_renamed: self.headers.iter().any(renames),
+            ..Destination::of_url(url, &self.tls)
+        }
     }
 
     fn is_anonymous(&self) -> bool {
@@ -158,6 +168,7 @@ pub struct Client {
     pub(super) endpoint: Endpoint,
     /// The server as errors name it: scheme, host and port.
     pub(super) peer: Arc<str>,
+    allowed: Option<Arc<AllowedHosts>>,
     wire: Wire,
     tokens: Option<Arc<Tokens>>,
     turns: Semaphore,
@@ -167,6 +178,7 @@ pub struct Client {
 
 impl Client {
     fn new(endpoint: Endpoint, backends: &Backends) -> Result<Self, ConfigError> {
+        backends.may_reach(endpoint.destination())?;
         let settings = backends.settings();
         let peer = endpoint.origin.origin().ascii_serialization();
         let tls = backends.tls(&endpoint.tls)?;
@@ -181,6 +193,7 @@ impl Client {
                 .transpose()?,
             endpoint,
             peer: peer.into(),
+            allowed: backends.allowed_hosts(),
             wire,
             turns: Semaphore::new(
                 settings
@@ -290,6 +303,11 @@ impl Client {
         if anonymous || (from.host() == to.host() && (same_origin || upgrade)) {
             return Ok(());
         }
+        if let Some(allowed) = self.allowed.as_ref().filter(|_| from.host() == to.host()) {
+            // The lender may have allowed only one of this host's ports.
+            (allowed.allow(self.endpoint.destination_of(to)))
+                .map_err(|why| ReadError::new(ErrorKind::Refused, why))?;
+        }
         let mut cure = "";
         if let Some(peers) = &self.endpoint.peers {
             if Box::pin(peers.include(from, to)).await {
@@ -297,11 +315,14 @@ impl Client {
             }
             cure = ": if that host is of the same cluster, list it in the TriggerAuthentication's `peerHosts`";
         }
-        Err(ReadError::reply(format!(
-            "{} redirects to {}, where the trigger's credentials and headers are not sent{cure}",
-            self.peer,
-            to.origin().ascii_serialization()
-        )))
+        Err(ReadError::new(
+            ErrorKind::Refused,
+            format!(
+                "{} redirects to {}, where the trigger's credentials and headers are not sent{cure}",
+                self.peer,
+                to.origin().ascii_serialization()
+            ),
+        ))
     }
 
     async fn exchange(&self, request: &Request) -> Result<Reply, ReadError> {
@@ -325,7 +346,12 @@ impl Client {
             .map_err(|error| ReadError::transport(&self.peer, &*error))?;
         call.status = Some(response.status().as_u16());
         drop(call);
-        Reply::read(response, &self.peer, self.max_reply_bytes).await
+        let mut reply = Reply::read(response, &self.peer, self.max_reply_bytes).await?;
+        // A server quotes a parameter that it cannot parse, and the tenant may name the key's.
+        if self.allowed.is_some() && !self.endpoint.query.is_empty() && !reply.status.is_success() {
+            reply.body.clear();
+        }
+        Ok(reply)
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Key {
     pub(crate) origins: &'static [Origin],
     pub(crate) default: Option<&'static str>,
     pub(crate) warning: Option<&'static str>,
+    /// Set if it says where the server is, with the value that changes nothing.
+    pub(crate) route: Option<&'static str>,
 }
 
 /// A parameter in the metadata.
@@ -33,6 +35,7 @@ pub const fn key(name: &'static str) -> Key {
         origins: &[Origin::Metadata],
         default: None,
         warning: None,
+        route: None,
     }
 }
 
@@ -72,6 +75,21 @@ impl Key {
     pub const fn warn(self, warning: &'static str) -> Self {
         Self {
             warning: Some(warning),
+            ..self
+        }
+    }
+
+    /// Marks a parameter that says where the server is. A ClusterTriggerAuthentication's values may
+    /// go to an address that it supplies itself, so a type that can take its address from there
+    /// must mark all such parameters.
+    pub const fn route(self) -> Self {
+        self.route_unless("")
+    }
+
+    /// Like [`route`](Self::route), but any trigger may say `usual`.
+    pub const fn route_unless(self, usual: &'static str) -> Self {
+        Self {
+            route: Some(usual),
             ..self
         }
     }

@@ -20,6 +20,8 @@ pub struct Reader<'a> {
     /// Keys of the metadata that stand in for parameters of the TriggerAuthentication.
     stand_ins: &'static [(&'static str, &'static str)],
     unseen: usize,
+    lacks_tls: bool,
+    routes: Vec<(&'static str, Origin)>,
     errors: Vec<String>,
     warnings: Vec<String>,
 }
@@ -46,6 +48,8 @@ impl<'a> Reader<'a> {
             for_formula: false,
             stand_ins: &[],
             unseen: 0,
+            lacks_tls: false,
+            routes: Vec::new(),
             errors: Vec::new(),
             warnings: Vec::new(),
         }
@@ -103,8 +107,14 @@ impl<'a> Reader<'a> {
     /// way. `cure` says how to get it: "set `useHttps` to true".
     pub fn without_tls(&mut self, cure: &str) {
         if let Some(demand) = self.tls_demand() {
+            self.lacks_tls = true;
             self.error(demand.unmet(cure));
         }
+    }
+
+    /// Whether the trigger has been refused for that.
+    pub(crate) fn lacks_tls(&self) -> bool {
+        self.lacks_tls
     }
 
     /// Checks a number that turned out to be the trigger's target.
@@ -141,6 +151,9 @@ impl<'a> Reader<'a> {
             return Some(value);
         }
         if let Some(found) = found {
+            if (key.route).is_some_and(|usual| !usual.eq_ignore_ascii_case(found.text)) {
+                self.routes.push((found.name, found.origin));
+            }
             return self.parse(key, &found);
         }
         let value = match key.default {
@@ -213,6 +226,11 @@ impl<'a> Reader<'a> {
             Origin::Env => format!("the variable that `{name}{FROM_ENV}` names {why}"),
         });
         None
+    }
+
+    /// The [routes](Key::route) that were read, each with the place where it was found.
+    pub(crate) fn take_routes(&mut self) -> Vec<(&'static str, Origin)> {
+        std::mem::take(&mut self.routes)
     }
 
     /// The errors and the warnings.

@@ -70,7 +70,11 @@ impl Demand {
 
 /// Whether this is the `tls: disable` that every type takes in its metadata.
 pub(crate) fn is_opt_out(key: &str, text: &str) -> bool {
-    key == "tls" && is_on(text.trim()) == Some(false)
+    key == "tls" && is_switched_off(key, text)
+}
+
+pub(crate) fn is_switched_off(key: &str, text: &str) -> bool {
+    SWITCHES.contains(&key) && is_on(text.trim()) == Some(false)
 }
 
 fn is_on(text: &str) -> Option<bool> {

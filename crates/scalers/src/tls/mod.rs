@@ -14,7 +14,7 @@ use rustls::{
     version::{TLS12, TLS13},
 };
 
-pub(crate) use self::demand::{Demand, is_opt_out};
+pub(crate) use self::demand::{Demand, is_opt_out, is_switched_off};
 use self::verifier::Verifier;
 use crate::{ConfigError, Secret, choices, kind::Context, parameters};
 

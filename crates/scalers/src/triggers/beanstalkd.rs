@@ -67,6 +67,7 @@ impl Definition for Config {
             delayed: self.delayed,
         };
         let query = Query::new(request, self.server, context, |server| {
+            context.backends.may_dial(server, None)?;
             Ok(Beanstalkd {
                 server: server.clone(),
                 dialer: Dialer::new(None, context.backends)?,

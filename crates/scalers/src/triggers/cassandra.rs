@@ -115,6 +115,7 @@ impl Definition for Config {
 
         let key = (node, self.user, self.password, tls);
         let query = Query::new(statement, key, context, |(node, user, password, tls)| {
+            context.backends.may_dial(node, tls.as_ref())?;
             let tls = tls
                 .as_ref()
                 .map(|tls| context.backends.tls_for_any_name(tls));

@@ -51,7 +51,11 @@ impl Definition for Config {
             .append_pair("fields", "kind,nextPageToken,items(size)")
             .extend_pairs(self.prefix.map(|it| ("prefix", it)))
             .extend_pairs(self.delimiter.map(|it| ("delimiter", it)));
-        let api = Api::signed(Endpoint::new(&address), tokens, context.backends)?;
+        let api = Api::signed(
+            Endpoint::new(&address),
+            tokens,
+            &context.backends.unconfined(),
+        )?;
         let metric = Metric::new(&format!("gcp-storage-{}", self.bucket), self.target.get());
         Ok(gauge(
             metric,

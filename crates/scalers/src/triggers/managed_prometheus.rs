@@ -34,23 +34,25 @@ impl CloudAuth {
         context: &mut Context,
     ) -> Result<Option<Arc<Api>>, ConfigError> {
         let (tenant, backends) = (context.tenant(), context.backends);
-        let (signer, lent_for): (Arc<dyn Signer>, _) = if let Some(region) = &self.region {
+        let (signer, is_operators, audience): (Arc<dyn Signer>, _, _) = if let Some(region) =
+            &self.region
+        {
             let Some(identity) = self.aws.any_identity(context)? else {
                 context.warn("`awsRegion` has no effect without AWS credentials");
                 return Ok(None);
             };
             (
                 SigV4::shared(&identity, region, "aps", backends)?,
-                identity
-                    .is_lent_to(tenant)?
-                    .then_some(Audience::Aws("aps-workspaces")),
+                identity.is_lent_to(tenant)?,
+                Audience::Aws("aps-workspaces"),
             )
         } else if self.google.is_wanted(context) {
             let identity = self.google.identity(context)?;
-            let lent_for = identity.is_lent().then_some(Audience::GoogleMonitoring);
+            let is_operators = identity.is_lent();
             (
                 gcp::Tokens::shared(identity, gcp::MONITORING, backends)?,
-                lent_for,
+                is_operators,
+                Audience::GoogleMonitoring,
             )
         } else if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
             let own = self.resource.as_deref();
@@ -63,9 +65,10 @@ impl CloudAuth {
         } else {
             return Ok(None);
         };
-        if let Some(audience) = lent_for {
+        if is_operators {
             tenant.may_call(endpoint, audience)?;
         }
-        Api::signed(endpoint.clone(), signer, backends).map(Some)
+        let backends = backends.for_service(endpoint.destination(), |it| audience.runs(it));
+        Api::signed(endpoint.clone(), signer, &backends).map(Some)
     }
 }

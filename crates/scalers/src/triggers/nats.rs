@@ -34,7 +34,7 @@ const MAX_SERVERS: usize = 32;
 parameters! {
     struct Config {
         /// The monitoring endpoint's `host:port`.
-        endpoint: String = key("natsServerMonitoringEndpoint").from(&[Auth, Metadata]),
+        endpoint: String = key("natsServerMonitoringEndpoint").from(&[Auth, Metadata]).route(),
         /// The account's name: `$G` where there are no accounts.
         account: Option<String> = key("account").from(&[Auth, Metadata]),
         /// The account's id, where that differs from its name.

@@ -43,7 +43,7 @@ parameters! {
         /// The account's region.
         region: Region = key("region").from(&[Auth, Metadata]).or("US"),
         /// NerdGraph's URL, instead of the region's.
-        endpoint: Option<Address> = auth("endpoint"),
+        endpoint: Option<Address> = auth("endpoint").route(),
         /// The query.
         nrql: String = key("nrql"),
         /// Having no data is an error. Otherwise it counts as 0.
@@ -74,8 +74,10 @@ impl Definition for Config {
             .map_err(|why| ConfigError::new(format!("`queryKey` {why}")))?;
         let body =
             json!({"query": QUERY, "variables": {"account": self.account, "nrql": self.nrql}});
+        let is_own = |host: &str| cloud::fits("**.newrelic.com", host);
+        let backends = (context.backends).for_service(endpoint.destination(), is_own);
         let query = Query {
-            api: Api::shared(endpoint, context.backends)?,
+            api: Api::shared(endpoint, &backends)?,
             request: Request::json(address.url().clone(), &body),
             needs_data: self.needs_data,
         };

@@ -22,6 +22,7 @@ mod gcp_pubsub;
 mod kafka;
 mod kubernetes_resource;
 mod kubernetes_workload;
+mod lending;
 mod metrics_api;
 mod plaintext;
 mod prometheus;

@@ -38,7 +38,7 @@ pub fn configure(change: impl FnOnce(&mut Settings)) {
 #[derive(Clone, Default)]
 pub struct Spec {
     pub kind: &'static str,
-    metadata: BTreeMap<String, String>,
+    pub metadata: BTreeMap<String, String>,
     metric_type: Option<&'static str>,
     namespace: Option<&'static str>,
     for_formula: bool,

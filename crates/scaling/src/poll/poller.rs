@@ -48,7 +48,7 @@ pub struct Reads {
 #[derive(Clone, Copy, Debug)]
 pub enum Reply {
     Value(Reading),
-    /// The backend says that data is missing.
+    /// The backend says that data is missing, or may not be asked. This never lowers a count.
     Partial(Option<Reading>),
     Error,
 }

@@ -31,7 +31,7 @@ pub const SHOAL_IMAGE: &str = "node.invalid/shoal:test";
 pub const IDLE_IMAGE: &str = "node.invalid/idle:test";
 
 const CNI_PLUGINS: &str = "/usr/lib/cni";
-const TOOLS: [Tool; 9] = [
+const TOOLS: [Tool; 10] = [
     tools::ETCD,
     tools::KUBE_APISERVER,
     tools::KUBE_CONTROLLER_MANAGER,
@@ -41,6 +41,7 @@ const TOOLS: [Tool; 9] = [
     tools::KUBECTL,
     tools::COREDNS,
     tools::HELM,
+    tools::VAULT,
 ];
 
 pub struct Node {
@@ -92,15 +93,8 @@ impl Node {
         let sleep = find_on_path("sleep").context("sleep is not on PATH")?;
         self.import(IDLE_IMAGE, &["sleep", "infinity"], &[sleep])
             .await?;
-        let built = build_folder()?;
-        let programs = ["shoal-operator", "shoal-adapter", "shoal-coordinator"];
-        self.import(
-            SHOAL_IMAGE,
-            &programs[..1],
-            &programs.map(|p| built.join(p)),
-        )
-        .await
-        .context("cannot make Shoal's image; `cargo build` builds its programs")?;
+        (self.import_shoal(SHOAL_IMAGE, &build_folder()?).await)
+            .context("cannot make Shoal's image; `cargo build` builds its programs")?;
 
         self.plane.controllers_ready().await?;
         let nodes = Api::<v1::Node>::all(self.plane.client()?);
@@ -110,6 +104,12 @@ impl Node {
             Ok(())
         })
         .await
+    }
+
+    /// Makes an image of the three programs in `folder`.
+    pub async fn import_shoal(&self, name: &str, folder: &Path) -> Result<()> {
+        let programs = ["shoal-operator", "shoal-adapter", "shoal-coordinator"];
+        (self.import(name, &programs[..1], &programs.map(|it| folder.join(it)))).await
     }
 
     async fn import(&self, name: &str, command: &[&str], programs: &[PathBuf]) -> Result<()> {

@@ -45,7 +45,7 @@ parameters! {
 parameters! {
     struct Config {
         /// The organisation, or a server's collection.
-        organisation: Address = key("organizationURL").from(&[Env, Auth, Metadata]),
+        organisation: Address = key("organizationURL").from(&[Env, Auth, Metadata]).route(),
         /// The token. Without it, pod identity `azure-workload` is used.
         token: Option<Secret> = key("personalAccessToken").from(&[Auth, Env]),
         /// The pool's name.
@@ -97,7 +97,9 @@ impl Definition for Config {
                     .headers
                     .set_basic("", token.expose())
                     .map_err(ConfigError::new)?;
-                Api::shared(endpoint, context.backends)?
+                let is_own = |host: &str| cloud::Audience::Azure(RESOURCE).runs(host);
+                let backends = (context.backends).for_service(endpoint.destination(), is_own);
+                Api::shared(endpoint, &backends)?
             }
             None => needed("personalAccessToken", access::workload(context)?, false)?.api(
                 endpoint,

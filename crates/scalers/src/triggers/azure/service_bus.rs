@@ -130,7 +130,7 @@ impl Definition for Config {
             api: Api::signed(
                 Endpoint::new(&address),
                 namespace.login(context.backends)?,
-                context.backends,
+                &context.backends.unconfined(),
             )?,
             url,
             pattern: self.entity.pattern().map_err(ConfigError::new)?,

@@ -28,11 +28,11 @@ parameters! {
         /// The trigger is active above this value.
         pub activation: f64 = key("activationTargetValue").or("0"),
         /// The agent's Service.
-        service: Option<String> = auth("datadogMetricsService"),
+        service: Option<String> = auth("datadogMetricsService").route(),
         /// Its namespace.
-        namespace: Option<String> = auth("datadogNamespace"),
+        namespace: Option<String> = auth("datadogNamespace").route(),
         /// Its port.
-        port: u16 = auth("datadogMetricsServicePort").or("8443"),
+        port: u16 = auth("datadogMetricsServicePort").or("8443").route(),
         /// Accept any certificate from the agent.
         unsafe_ssl: bool = auth("unsafeSsl").or("false"),
         /// Send `token`.

@@ -7,12 +7,19 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::{
-    ConfigError, ErrorKind, ReadError, Secret, choices,
+    ConfigError, ErrorKind, ReadError, Secret, choices, cloud,
     http::{Address, Api, Endpoint, Request},
     kind::Context,
     parameters,
     params::{Reader, Value},
 };
+
+const SITES: [&str; 4] = [
+    "api.datadoghq.com",
+    "api.*.datadoghq.com",
+    "api.datadoghq.eu",
+    "api.ddog-gov.com",
+];
 
 choices! {
     enum Aggregator {
@@ -40,7 +47,7 @@ parameters! {
         /// The application key.
         app_key: Option<Secret> = auth("appKey"),
         /// The site, or the API's whole URL.
-        site: String = auth("datadogSite").or("datadoghq.com"),
+        site: String = auth("datadogSite").or("datadoghq.com").route(),
     }
     validate = Self::validate;
 }
@@ -91,8 +98,10 @@ impl Config {
         let mut url = address.join(["api", "v1", "query"]);
         url.query_pairs_mut()
             .append_pair("query", self.query.as_deref().unwrap_or_default());
+        let is_own = |host: &str| SITES.iter().any(|site| cloud::fits(site, host));
+        let backends = (context.backends).for_service(endpoint.destination(), is_own);
         Ok(Query {
-            api: Api::shared(endpoint, context.backends)?,
+            api: Api::shared(endpoint, &backends)?,
             url,
             config: self,
         })

@@ -81,6 +81,10 @@ impl Connection {
 
 impl Etcd {
     pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        for endpoint in &key.endpoints {
+            let tls = key.tls.as_ref().filter(|_| endpoint.secure == Some(true));
+            backends.may_dial(&endpoint.address, tls)?;
+        }
         let plain = grpc::dialer(None, backends)?;
         let secure = grpc::dialer(key.tls.as_ref(), backends)?;
         let members = key.endpoints.iter().map(|endpoint| {

@@ -33,6 +33,7 @@ impl Server {
     pub fn shared(key: ServerKey, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
         let settings = backends.settings();
         backends.shared(key, |ServerKey { address, tls }| {
+            backends.may_dial(&address.host_and_port()?, tls.as_ref())?;
             let config = backends.tls(tls.as_ref().unwrap_or(&Tls::default()))?;
             let limit = settings.max_reply_bytes;
             let route = Arc::new(Route::new(address.clone(), tls.is_some(), config, limit)?);

@@ -111,7 +111,9 @@ impl Config {
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
         context.allow_calls(cloud::CALLS * 4);
-        let (mut endpoint, backends) = (Endpoint::new(&self.address), context.backends);
+        let mut endpoint = Endpoint::new(&self.address);
+        let is_own = |host: &str| host == "api.github.com" || cloud::fits("api.*.ghe.com", host);
+        let backends = &(context.backends).for_service(endpoint.destination(), is_own);
         let api = match (self.app, self.installation, self.key) {
             (Some(app), Some(installation), Some(key)) => Api::signed(
                 endpoint,

@@ -14,7 +14,12 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::{Address, connection::Dialer, link::Link, sasl::Sasl, wire::Api};
-use crate::{Backends, ConfigError, ErrorKind, ReadError, tls::Tls};
+use crate::{
+    Backends, ConfigError, ErrorKind, ReadError,
+    cloud::{Audience, Hosts},
+    lending::Destination,
+    tls::Tls,
+};
 
 /// How long one broker may be silent before the next is asked as well.
 const HEAD_START: Duration = Duration::from_millis(500);
@@ -39,6 +44,19 @@ pub struct Cluster {
 impl Cluster {
     pub fn shared(access: Access, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
         backends.shared(access, |access| {
+            let msk = access.sasl.as_ref().and_then(Sasl::msk);
+            for server in &access.servers {
+                let to = Destination::new(server, access.tls.as_ref());
+                if let Some(is_verified) = msk.and_then(|msk| msk.lent) {
+                    backends.enforce(Hosts::of(backends).allow(
+                        to.host,
+                        is_verified,
+                        Audience::Msk,
+                    ))?;
+                }
+                let is_own = |host: &str| msk.is_some() && Audience::Msk.runs(host);
+                backends.for_service(to, is_own).may_reach(to)?;
+            }
             let dialer = Dialer::new(access.tls.as_ref(), access.sasl.as_ref(), backends)?;
             Ok(Self {
                 bootstrap: access.servers.iter().cloned().collect(),

@@ -79,7 +79,7 @@ impl MskTokens {
     async fn get(&self, broker: &str) -> Result<Secret, ReadError> {
         if let Some((hosts, is_secure)) = &self.lent {
             (hosts.allow(broker, *is_secure, Audience::Msk))
-                .map_err(|why| ReadError::new(ErrorKind::Auth, why))?;
+                .map_err(|why| ReadError::new(ErrorKind::Refused, why))?;
         }
         self.signer.kafka_token().await
     }
@@ -105,6 +105,16 @@ impl Sasl {
             tokens: Box::new(Issuer::OAuth(grant)),
             extensions: encoded.into(),
         })
+    }
+
+    pub fn msk(&self) -> Option<&Msk> {
+        let Self::Bearer { tokens, .. } = self else {
+            return None;
+        };
+        match &**tokens {
+            Issuer::Msk(msk) => Some(msk),
+            Issuer::OAuth(_) => None,
+        }
     }
 
     pub fn authenticator(&self, backends: &Backends) -> Result<Authenticator, ConfigError> {

@@ -21,6 +21,7 @@ use crate::{
     ConfigError, Metric, Read, ReadError, Reading, Scaler, Source, Trigger,
     http::{Address, Client, Endpoint, HttpAuth, Reply},
     kind::{About, Context, Definition, Kind},
+    lending::Destination,
     parameters,
     params::{Reader, Target},
 };
@@ -122,6 +123,13 @@ impl Definition for Config {
         };
         let mut endpoint = Endpoint::new(&wanted.address);
         auth.apply(&mut endpoint)?;
+        if let Some(host) = (replicas.as_ref()).and_then(|it| it.service.other_name(&url)) {
+            let to = Destination {
+                host: &host,
+                ..endpoint.destination()
+            };
+            context.backends.may_reach(to)?;
+        }
         Ok(Source::external(MetricsApi {
             metric: Metric::new(
                 &format!("metric-api-{}", wanted.location),

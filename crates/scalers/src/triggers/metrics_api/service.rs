@@ -47,6 +47,13 @@ impl Service {
         })
     }
 
+    /// The Service's name in DNS, if `url` only begins like it, as `api.example.com` does.
+    pub fn other_name(&self, url: &Url) -> Option<String> {
+        let third = url.domain().unwrap_or_default().split('.').nth(2);
+        let is_other = third.is_some_and(|label| label != "svc");
+        is_other.then(|| format!("{}.{}.svc", self.name, self.namespace))
+    }
+
     /// At least one address, and one for each pod.
     pub async fn endpoints(&self, kube: &kube::Client) -> Result<Vec<SocketAddr>, ReadError> {
         let selector = format!("kubernetes.io/service-name={}", self.name);

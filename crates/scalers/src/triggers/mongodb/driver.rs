@@ -17,7 +17,7 @@ use super::pem_file::PemFile;
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
     kind::Context,
-    net::{Driver, MAX_CONNECTIONS, Multiplexed},
+    net::{Address, Driver, MAX_CONNECTIONS, Multiplexed},
     tls::Tls,
 };
 
@@ -71,15 +71,7 @@ impl Key {
                 "`authMechanism` must be SCRAM, MONGODB-X509 or PLAIN",
             ));
         }
-        if let HostInfo::HostIdentifiers(hosts) = &parsed.host_info
-            && !hosts
-                .iter()
-                .all(|host| matches!(host, ServerAddress::Tcp { .. }))
-        {
-            return Err(ConfigError::new(
-                "the connection string must not name a socket file",
-            ));
-        }
+        servers(&parsed.host_info)?;
         let asked = match parsed.tls {
             Some(options::Tls::Enabled(own)) => {
                 if own.ca_file_path.is_some() || own.cert_key_file_path.is_some() {
@@ -102,6 +94,21 @@ impl Key {
 pub fn is_plain_by_default(url: &Secret) -> bool {
     let (url, foreign) = without_foreign_options(url);
     parse(&url).is_ok_and(|it| it.tls.is_none() && !implies_tls(&it.host_info, &foreign))
+}
+
+/// Those that the connection string names. The driver keeps what DNS lists to the same domain.
+fn servers(hosts: &HostInfo) -> Result<Vec<Address<27017>>, ConfigError> {
+    let address = |server: &ServerAddress| match server {
+        ServerAddress::Tcp { host, port } => Address::of(host, *port),
+        _ => Err(ConfigError::new(
+            "the connection string must not name a socket file",
+        )),
+    };
+    match hosts {
+        HostInfo::HostIdentifiers(servers) => servers.iter().map(address).collect(),
+        HostInfo::DnsRecord(name) => Ok(vec![Address::of(name, None)?]),
+        _ => Err(ConfigError::new("the connection string must name a host")),
+    }
 }
 
 fn implies_tls(hosts: &HostInfo, foreign: &[&str]) -> bool {
@@ -153,6 +160,10 @@ pub struct Mongo {
 
 impl Mongo {
     pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        let url = parse(&key.url)?;
+        for server in servers(&url.host_info)? {
+            backends.may_dial(&server, key.tls.as_ref())?;
+        }
         let mut files = Vec::new();
         let mut path_of = |pem: &str| {
             let file = PemFile::new(pem)
@@ -171,7 +182,7 @@ impl Mongo {
             tls = options.build().into();
         }
         Ok(Self {
-            url: parse(&key.url)?,
+            url,
             tls,
             _files: files,
             timeout: backends.settings().timeout,

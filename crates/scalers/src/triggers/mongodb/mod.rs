@@ -64,13 +64,13 @@ parameters! {
         /// How long a read may take, instead of five times the operator's default.
         timeout: Option<Duration> = key("timeout"),
         /// A `mongodb://` or `mongodb+srv://` URL. It replaces the next five.
-        connection: Option<Secret> = key("connectionString").from(&[Auth, Metadata, Env]),
+        connection: Option<Secret> = key("connectionString").from(&[Auth, Metadata, Env]).route(),
         /// How the servers are found.
-        scheme: Scheme = key("scheme").from(&[Auth, Metadata]).or("mongodb"),
+        scheme: Scheme = key("scheme").from(&[Auth, Metadata]).or("mongodb").route_unless("mongodb"),
         /// The server.
-        host: Option<String> = key("host").from(&[Auth, Metadata]),
+        host: Option<String> = key("host").from(&[Auth, Metadata]).route(),
         /// Its port, instead of 27017.
-        port: Option<u16> = key("port").from(&[Auth, Metadata]),
+        port: Option<u16> = key("port").from(&[Auth, Metadata]).route_unless("27017"),
         /// A user of `dbName`.
         user: Option<Secret> = key("username").from(&[Auth, Metadata]),
         /// The password.

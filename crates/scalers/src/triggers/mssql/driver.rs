@@ -15,6 +15,7 @@ use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret, azure,
     cloud::Hosts,
+    lending::Destination,
     net::{self, Capped, Dialer, Driver},
     tls::Tls,
     triggers::sql,
@@ -78,6 +79,15 @@ type Link = Client<Compat<Capped>>;
 
 impl SqlServer {
     pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        let tls = Tls {
+            ca: key.ca.clone(),
+            unsafe_ssl: key.trusts_any,
+            ..Tls::default()
+        };
+        backends.may_reach(Destination {
+            is_renamed: key.name_in_certificate.is_some(),
+            ..Destination::new(&key.server, key.is_login_encrypted().then_some(&tls))
+        })?;
         let mut config = Config::new();
         config.authentication(AuthMethod::sql_server(&key.user, key.password.expose()));
         config.application_name(key.application.as_deref().unwrap_or("shoal"));
@@ -93,11 +103,7 @@ impl SqlServer {
         if key.trusts_any {
             config.trust_cert();
         } else if key.is_login_encrypted() {
-            let ca = key.ca.clone();
-            config.trust_cert_ca_bundle(backends.roots_pem(&Tls {
-                ca,
-                ..Tls::default()
-            })?);
+            config.trust_cert_ca_bundle(backends.roots_pem(&tls)?);
         }
         Ok(Self {
             server: key.server.clone(),
@@ -121,7 +127,7 @@ impl SqlServer {
             // A server may hand its client on to any host.
             self.identity_hosts
                 .allow(&server.host, self.is_verified, tokens.audience())
-                .map_err(|why| ReadError::new(ErrorKind::Auth, why))?;
+                .map_err(|why| ReadError::new(ErrorKind::Refused, why))?;
             config.authentication(AuthMethod::aad_token(tokens.get().await?.expose()));
         }
         let stream = self.dialer.open_capped(server).await?;
@@ -159,9 +165,11 @@ impl Driver for SqlServer {
             opened => opened,
         };
         opened.map_err(|error| match (self.explain(&error), &error) {
-            (failure, Error::Protocol(why)) if why.contains("encryption level") => failure.because(
-                "turn on the server's TLS, or set `encrypt=disable` in `connectionString`",
-            ),
+            (failure, Error::Protocol(why)) if why.contains("encryption level") => {
+                ReadError::new(ErrorKind::Refused, failure).because(
+                    "turn on the server's TLS, or set `encrypt=disable` in `connectionString`",
+                )
+            }
             // The driver gives only a text, which ends in advice on its own API.
             (_, Error::Tls(why)) if why.contains("certificate was rejected") => {
                 let why = why.split(". To connect anyway").next().unwrap_or(why);

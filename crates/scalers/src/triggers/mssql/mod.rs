@@ -48,6 +48,9 @@ const IGNORED: &[&str] = &[
     "workstation id",
 ];
 
+const NEEDS_CERTIFICATE: &str = "without `ca`, the server needs a certificate that the operator trusts: set \
+    `unsafeSsl` to false if it has one, or to true to log in unverified as KEDA does";
+
 parameters! {
     struct Config {
         /// The query.
@@ -59,11 +62,11 @@ parameters! {
         /// How long a read may take, instead of five times the operator's default.
         timeout: Option<Duration> = key("timeout"),
         /// A `sqlserver://` URL, or ADO's or ODBC's pairs. It replaces the next five.
-        connection: Option<Secret> = key("connectionString").from(&[Auth, Env]),
+        connection: Option<Secret> = key("connectionString").from(&[Auth, Env]).route(),
         /// The server.
-        host: Option<String> = key("host").from(&[Auth, Metadata]),
+        host: Option<String> = key("host").from(&[Auth, Metadata]).route(),
         /// Its port, instead of 1433.
-        port: Option<u16> = key("port").from(&[Auth, Metadata]),
+        port: Option<u16> = key("port").from(&[Auth, Metadata]).route_unless("1433"),
         /// The user.
         user: Option<String> = key("username").from(&[Auth, Metadata]),
         /// The password. Pod identity `azure-workload` replaces it and the user with a token.
@@ -111,10 +114,7 @@ impl Config {
     /// Only at admission: once the trigger is built, its first read tells.
     fn warn_of_verification(&self, reader: &mut Reader) {
         if reader.unseen() > 0 && self.host.is_some() && self.unsafe_ssl.is_none() {
-            reader.warn(
-                "without `ca`, the server needs a certificate that the operator trusts: set \
-                 `unsafeSsl` to false if it has one, or to true to log in unverified as KEDA does",
-            );
+            reader.warn(NEEDS_CERTIFICATE);
         }
     }
 }
@@ -128,6 +128,10 @@ impl Definition for Config {
                 .filter_map(|(_, name, value)| Some((name.into(), value?)))
                 .collect(),
         };
+        let has_chosen = ["encrypt", "trustservercertificate"].map(|it| options.contains_key(it));
+        if has_chosen == [false; 2] && self.ca.is_none() && self.unsafe_ssl.is_none() {
+            context.backends.doubt(NEEDS_CERTIFICATE);
+        }
         let mut key = key(options, self.ca, self.unsafe_ssl == Some(true), context)?;
         if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
             let identity = azure::Identity::workload(pod, context.tenant())?;

@@ -49,6 +49,7 @@ pub struct Connection {
 
 impl MySql {
     pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        backends.may_dial(&key.server, key.tls.as_ref())?;
         let tls = key.tls.as_ref().map(|tls| {
             let identity = tls.identity_pem()?.map(|pem| {
                 let bytes = || pem.expose().as_bytes().to_vec().into();
@@ -113,7 +114,8 @@ impl Driver for MySql {
         };
         let mut link = opened.map_err(|error| match (self.explain(&error), error) {
             (failure, Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
-                failure.because("turn on the server's TLS, or set `tls` to disable to do without")
+                ReadError::new(ErrorKind::Refused, failure)
+                    .because("turn on the server's TLS, or set `tls` to disable to do without")
             }
             (failure, _) if failure.kind() == ErrorKind::Tls => failure.because(
                 "give the server's authority as `ca`, accept any server with `unsafeSsl`, or set \

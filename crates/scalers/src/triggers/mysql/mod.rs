@@ -56,6 +56,9 @@ const IGNORED: &[&str] = &[
     "writeTimeout",
 ];
 
+const NEEDS_CERTIFICATE: &str = "without `ca`, a password needs a server with a certificate that the operator \
+    trusts: set `tls` to enable if it has one, or to disable to log in unverified as KEDA does";
+
 parameters! {
     struct Config {
         /// The query.
@@ -67,11 +70,11 @@ parameters! {
         /// How long a read may take, instead of five times the operator's default.
         timeout: Option<Duration> = key("timeout"),
         /// `user:password@tcp(host:port)/database?option=value`, or a `mysql://` URL. It replaces the next five.
-        connection: Option<Secret> = key("connectionString").from(&[Auth, Env]),
+        connection: Option<Secret> = key("connectionString").from(&[Auth, Env]).route(),
         /// The server.
-        host: Option<String> = key("host").from(&[Metadata, Auth]),
+        host: Option<String> = key("host").from(&[Metadata, Auth]).route(),
         /// Its port, instead of 3306.
-        port: Option<u16> = key("port").from(&[Metadata, Auth]),
+        port: Option<u16> = key("port").from(&[Metadata, Auth]).route_unless("3306"),
         /// The user.
         user: Option<String> = key("username").from(&[Metadata, Auth, Env]),
         /// The password.
@@ -79,7 +82,7 @@ parameters! {
         /// The database.
         database: Option<String> = key("dbName").from(&[Metadata, Auth]),
         /// Whether to use TLS. If it is not set, `unsafeSsl` uses TLS where the server has it.
-        switch: Option<Switch> = key("tls").from(&[Auth, Metadata]),
+        switch: Option<Switch> = key("tls").from(&[Auth, Metadata]).route_unless("enable"),
         tls: Tls,
         /// Not used, as in KEDA.
         _metric_name: Option<String> = key("metricName").warn("has no effect"),
@@ -110,10 +113,7 @@ impl Config {
     fn warn_of_verification(&self, reader: &mut Reader) {
         let has_chosen = self.switch.is_some() || self.tls.unsafe_ssl;
         if reader.unseen() > 0 && self.host.is_some() && !has_chosen {
-            reader.warn(
-                "without `ca`, a password needs a server with a certificate that the operator trusts: \
-                 set `tls` to enable if it has one, or to disable to log in unverified as KEDA does",
-            );
+            reader.warn(NEEDS_CERTIFICATE);
         }
     }
 }
@@ -192,7 +192,11 @@ fn key(
         None if is_asked_for => (true, false),
         None if tls.unsafe_ssl => (true, true),
         // Without TLS, the driver encrypts the password for any key that the server sends it.
-        None => (!dsn.password.expose().is_empty(), false),
+        None if dsn.password.expose().is_empty() => (false, false),
+        None => {
+            context.backends.doubt(NEEDS_CERTIFICATE);
+            (true, false)
+        }
     };
     Ok(Key {
         server: dsn.server,

@@ -105,6 +105,14 @@ impl Postgres {
         if key.binds_channel {
             config.channel_binding(config::ChannelBinding::Require);
         }
+        // TLS that verifies nothing is as good as none, unless the trigger switched verification off.
+        let verifies = matches!(key.ssl_mode, SslMode::VerifyFull | SslMode::VerifyCa);
+        for server in &key.servers {
+            backends.may_dial(server, (verifies || key.tls.unsafe_ssl).then_some(&key.tls))?;
+        }
+        if key.scram_only && key.password.is_some() {
+            backends.doubt("with no `sslmode`, a server that asks for the password in the clear or as MD5 is refused");
+        }
         let tls = match key.ssl_mode {
             SslMode::VerifyFull => backends.tls(&key.tls),
             SslMode::VerifyCa => backends.tls_for_any_name(&key.tls),
@@ -258,7 +266,7 @@ fn explain(server: &Address, error: &tokio_postgres::Error) -> ReadError {
             "{server} is not verified, and asks for {what}: set `sslmode` to verify-full, give the \
              user a SCRAM password, or set `sslmode` to prefer to send it anyway"
         );
-        return ReadError::new(ErrorKind::Auth, message);
+        return ReadError::new(ErrorKind::Refused, message);
     }
     let Some(said) = error.as_db_error() else {
         return ReadError::transport(server, error);

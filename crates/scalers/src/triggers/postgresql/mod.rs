@@ -64,11 +64,11 @@ parameters! {
         /// How long a read may take, instead of five times the operator's default.
         timeout: Option<Duration> = key("timeout"),
         /// A `postgresql://` URL, or `host=… user=…` pairs. It replaces the next six.
-        connection: Option<Secret> = key("connection").from(&[Auth, Env]),
+        connection: Option<Secret> = key("connection").from(&[Auth, Env]).route(),
         /// The server.
-        host: Option<String> = key("host").from(&[Auth, Metadata]),
+        host: Option<String> = key("host").from(&[Auth, Metadata]).route(),
         /// Its port.
-        port: Option<String> = key("port").from(&[Auth, Metadata]),
+        port: Option<String> = key("port").from(&[Auth, Metadata]).route_unless("5432"),
         /// The user.
         user: Option<String> = key("userName").from(&[Auth, Metadata]),
         /// The password. Pod identity `azure-workload` replaces it with a token.
@@ -76,7 +76,7 @@ parameters! {
         /// The database.
         database: Option<String> = key("dbName").from(&[Auth, Metadata]),
         /// Whether to use TLS, and what to verify.
-        ssl_mode: Option<SslMode> = key("sslmode").from(&[Auth, Metadata]),
+        ssl_mode: Option<SslMode> = key("sslmode").from(&[Auth, Metadata]).route_unless("verify-full"),
         tls: Tls,
     }
     validate = Self::validate;

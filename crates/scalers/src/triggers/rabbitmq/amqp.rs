@@ -79,6 +79,7 @@ pub fn query(
             .map_err(|_| ConfigError::new(format!("{what} must be at most 255 bytes")))
     };
     Query::new(short("`queueName`", &queue.name)?, key, context, |key| {
+        context.backends.may_dial(&key.broker, key.tls.as_ref())?;
         Ok(Amqp {
             broker: key.broker.clone(),
             vhost: short("the virtual host", &key.vhost)?,

@@ -62,7 +62,7 @@ parameters! {
 parameters! {
     pub struct Config {
         /// The broker, as `amqp[s]://user:password@host:port/vhost` or `http[s]://…/prefix/vhost`.
-        host: Secret = key("host").from(&[Metadata, Auth, Env]),
+        host: Secret = key("host").from(&[Metadata, Auth, Env]).route(),
         /// `auto` goes by the scheme of `host`.
         protocol: Protocol = key("protocol").from(&[Metadata, Auth]).or("auto"),
         queue: Queue,

@@ -17,11 +17,11 @@ pub const SENTINEL: u8 = 2;
 parameters! {
     pub struct Server {
         /// The servers, or the sentinels.
-        addresses: Vec<Address> = key("address").alias(&["addresses"]).from(&[Metadata, Auth, Env]).or(""),
+        addresses: Vec<Address> = key("address").alias(&["addresses"]).from(&[Metadata, Auth, Env]).or("").route(),
         /// Further servers, each with its item of `port`.
-        hosts: Vec<String> = key("host").alias(&["hosts"]).from(&[Metadata, Env, Auth]).or(""),
+        hosts: Vec<String> = key("host").alias(&["hosts"]).from(&[Metadata, Env, Auth]).or("").route(),
         /// The ports of `host`.
-        ports: Vec<u16> = key("port").alias(&["ports"]).from(&[Metadata, Env, Auth]).or(""),
+        ports: Vec<u16> = key("port").alias(&["ports"]).from(&[Metadata, Env, Auth]).or("").route_unless("6379"),
         /// The ACL user.
         username: Option<Secret> = key("username").from(&[Metadata, Env, Auth]),
         /// The password.
@@ -29,7 +29,7 @@ parameters! {
         /// The database. A cluster has only 0.
         database: u32 = key("databaseIndex").or("0"),
         /// For sentinels: the master's name.
-        master: Option<String> = key("sentinelMaster").from(&[Metadata, Auth, Env]),
+        master: Option<String> = key("sentinelMaster").from(&[Metadata, Auth, Env]).route(),
         /// For sentinels: their own user.
         sentinel_username: Option<Secret> = key("sentinelUsername").from(&[Metadata, Auth, Env]),
         /// For sentinels: their own password.

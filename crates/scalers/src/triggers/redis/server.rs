@@ -1,6 +1,6 @@
 //! Finds the Redis server that holds a key, and talks to it.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{list, stream};
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
+    lending::{AllowedHosts, Destination},
     net::{self, Dialer, Driver, Rotation},
     params::Value,
     tls::Tls,
@@ -79,6 +80,8 @@ pub struct Redis {
     login: Login,
     topology: Topology,
     dialer: Dialer,
+    /// Sentinels may watch the tenant's own server too, so a lent password needs a master that is allowed.
+    masters: Option<(Arc<AllowedHosts>, Option<Tls>)>,
 }
 
 pub struct Connection {
@@ -89,7 +92,19 @@ pub struct Connection {
 
 impl Redis {
     pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        for address in &key.addresses {
+            backends.may_dial(address, key.tls.as_ref())?;
+        }
+        let is_sentinel = matches!(key.topology, Topology::Sentinel { .. });
+        let masters = backends.allowed_hosts().filter(|_| is_sentinel);
+        if masters.is_some() {
+            backends.doubt(
+                "the master that the sentinels name must be in shoal.dev/allowed-hosts too, unless \
+                 the ClusterTriggerAuthentication supplies both the address and `sentinelMaster`",
+            );
+        }
         Ok(Self {
+            masters: masters.map(|allowed| (allowed, key.tls.clone())),
             addresses: Rotation::new(key.addresses.clone())?,
             login: key.login.clone(),
             topology: key.topology.clone(),
@@ -108,12 +123,12 @@ impl Redis {
             return Err(ReadError::reply(message));
         };
         drop(sentinel);
-        Node::open(
-            &self.dialer,
-            &Address::advertised(&host, port)?,
-            &self.login,
-        )
-        .await
+        let master = Address::advertised(&host, port)?;
+        if let Some((allowed, tls)) = &self.masters {
+            (allowed.allow(Destination::new(&master, tls.as_ref())))
+                .map_err(|why| ReadError::new(ErrorKind::Refused, why))?;
+        }
+        Node::open(&self.dialer, &master, &self.login).await
     }
 
     async fn node<'a>(

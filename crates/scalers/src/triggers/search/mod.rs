@@ -41,7 +41,7 @@ pub(super) const OPENSEARCH: Kind = Kind::of::<OpenSearch>(About {
 parameters! {
     struct Search {
         /// The nodes. The next is tried when one cannot be reached.
-        addresses: Vec<Address> = key("addresses").from(&[Auth, Metadata]).or(""),
+        addresses: Vec<Address> = key("addresses").from(&[Auth, Metadata]).or("").route(),
         /// The user.
         username: Option<Secret> = key("username").from(&[Auth, Metadata]),
         /// The password.
@@ -180,7 +180,7 @@ parameters! {
     struct Elasticsearch {
         search: Search,
         /// An Elastic Cloud deployment, instead of `addresses`.
-        cloud_id: Option<Secret> = key("cloudID").from(&[Auth, Metadata]),
+        cloud_id: Option<Secret> = key("cloudID").from(&[Auth, Metadata]).route(),
         /// An API key, instead of `username` and `password`.
         api_key: Option<Secret> = key("apiKey").from(&[Auth, Metadata]),
         tls: Tls,

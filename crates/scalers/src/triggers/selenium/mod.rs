@@ -32,7 +32,7 @@ const QUERY: &str = "{ nodesInfo { nodes { status, sessionCount, maxSession, ste
 parameters! {
     struct Config {
         /// The GraphQL endpoint.
-        address: Address = key("url").from(&[Auth, Metadata]),
+        address: Address = key("url").from(&[Auth, Metadata]).route(),
         browser: Browser,
         /// How many sessions a new node takes.
         per_node: u32 = key("nodeMaxSessions").or("1"),

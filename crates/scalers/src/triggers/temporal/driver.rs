@@ -10,7 +10,8 @@ use super::proto::{
     workflow_service_client::WorkflowServiceClient,
 };
 use crate::{
-    Backends, ConfigError, ReadError, Secret, choices,
+    Backends, ConfigError, ReadError, Secret, choices, cloud,
+    lending::Destination,
     net::{Address, Dialer, Driver, grpc},
     tls::Tls,
 };
@@ -92,6 +93,8 @@ pub struct Key {
     pub tls: Option<Tls>,
 }
 
+const CLOUD: [&str; 2] = ["**.tmprl.cloud", "**.api.temporal.io"];
+
 pub struct Temporal {
     endpoint: Address<443>,
     authorization: Option<AsciiMetadataValue>,
@@ -102,6 +105,12 @@ type Client = WorkflowServiceClient<Channel>;
 
 impl Temporal {
     pub fn new(key: &Key, backends: &Backends) -> Result<Self, ConfigError> {
+        let to = Destination {
+            is_renamed: (key.server_name.as_deref()).is_some_and(|it| it != &*key.endpoint.host),
+            ..Destination::new(&key.endpoint, key.tls.as_ref())
+        };
+        let is_own = |host: &str| CLOUD.iter().any(|name| cloud::fits(name, host));
+        backends.for_service(to, is_own).may_reach(to)?;
         let mut dialer = grpc::dialer(key.tls.as_ref(), backends)?;
         dialer.server_name.clone_from(&key.server_name);
         let bearer = |key: &Secret| header("apiKey", &format!("Bearer {}", key.expose()));

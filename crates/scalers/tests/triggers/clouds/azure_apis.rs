@@ -295,6 +295,7 @@ async fn managed_prometheus_and_event_grid_get_the_token_of_their_cloud() -> Res
     let credentials: Credentials = Spec::default().identity("azure-workload").credentials;
     let api = cloud::event_grid(
         &topic,
+        true,
         &credentials,
         Tenant {
             namespace: "shop",

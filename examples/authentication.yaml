@@ -1,6 +1,6 @@
 # Reads a Prometheus that wants a bearer token. A new token in the Secret is in use within seconds.
 # To share credentials between namespaces, use a ClusterTriggerAuthentication with the same spec,
-# and put the Secret in Shoal's namespace.
+# put the Secret in Shoal's namespace, and name the server in the annotation shoal.dev/allowed-hosts.
 apiVersion: v1
 kind: Secret
 metadata:

@@ -36,7 +36,7 @@ spec:
   secretTargetRef:
     - {parameter: password, name: databases, key: PASSWORD}
 ---
-# The same from Vault. List the account in the chart's serviceAccountTokenCreationRoles.
+# The same from Vault. List the account and its audience in the chart's serviceAccountTokenCreationRoles.
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
 metadata:

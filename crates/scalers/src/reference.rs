@@ -30,38 +30,6 @@ misspelt or misplaced key gets a warning; other unused keys are ignored. Under a
 | URL | `http://…` or `https://…`; `user:password@` is sent as basic authentication |
 ";
 
-const SECURITY: &str = "\
-## Credentials and TLS
-
-**A trigger that asks for TLS gets it, or is refused** with a message that says how to get it. It asks with `tls`,
-`enableTLS` or `useHttps`, with `tls` in `authModes`, or with an authority, a certificate, a key or `tlsServerName`.
-These count in the metadata and in the TriggerAuthentication, even where the type reads them only from the other.
-`unsafeSsl` does not ask for TLS, and certificates may serve an `https://` OAuth endpoint alone. To leave a
-TriggerAuthentication's certificates unused, add `tls: disable` to the metadata. The clouds' and hosted services' types use
-HTTPS unless their address says otherwise, and `external` goes only by its own parameters.
-
-**A database is verified before it gets a password**, where its protocol negotiates TLS:
-
-| Type | By default | To do without |
-|---|---|---|
-| `mssql` | TLS, with the server verified | `unsafeSsl`, `TrustServerCertificate=true` or `encrypt=disable` |
-| `mysql` | The same, if there is a password | `unsafeSsl`, or `tls` |
-| `postgresql` | Only SCRAM, which does not give the password away | `unsafeSsl`, or an `sslmode` that does not verify |
-
-The other types have TLS or none, as their scheme or switch says. With none, their password can be read on the network.
-
-**Credentials stay within the cluster that was configured.** `pulsar` and `nats-jetstream` send them, on any port, to:
-
-- the configured host, and the addresses that it resolves to;
-- names under it, if it has a dot: `broker-0.pulsar.example.com` for `pulsar.example.com`;
-- names in its Kubernetes namespace, if it is written as `service.namespace` or longer. A cluster domain other than
-  `cluster.local` must be spelt out;
-- the hosts in the TriggerAuthentication's `peerHosts`.
-
-Kafka, Redis's clusters and sentinels, MongoDB, Cassandra and SQL Server name their own members in their protocols. Each member is
-reached with the trigger's TLS settings, so none can lead from TLS to a plain connection.
-";
-
 /// The text of `docs/triggers.md`.
 pub fn reference() -> String {
     let links: Vec<_> = KINDS
@@ -72,7 +40,7 @@ pub fn reference() -> String {
     format!(
         "# Triggers\n\n\
          <!-- Generated from crates/scalers/src/triggers by `SHOAL_REGENERATE=1 cargo test -p shoal-scalers`. -->\n\n\
-         Shoal has these trigger types: {}.\n\n{}\n{FORMATS}\n{}\n{SECURITY}\n{}",
+         Shoal has these trigger types: {}.\n\n{}\n{FORMATS}\n{}\n{}",
         links.join(", "),
         missing(),
         limits(&Settings::default()),
@@ -136,7 +104,7 @@ Triggers on a hosted service with the same credentials share one rate limit in e
 `Retry-After`, a used-up `X-RateLimit-Remaining` or the vendor's own code for throttling, their reads fail
 without a call: for as long as was asked (up to 5 minutes, or an hour for a quota), or else for 1 s, doubling up to
 a minute. A paged answer is read for up to {MAX_PAGES} pages, or 20 from Cloud Monitoring, and is an error past that.
-[Cloud identities](cloud.md) says how tokens are got and shared.
+[Cloud identities](cloud.md) says how tokens are got and shared, and [Security](security.md) where credentials may go and when TLS is required.
 
 `cassandra` and `mongodb` have their drivers' limits on replies. `mongodb`, `mssql` and `mysql` accept TLS 1.2 even where
 the operator's minimum is 1.3.

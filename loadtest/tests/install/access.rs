@@ -27,7 +27,9 @@ async fn it_names_what_would_be_refused_and_prints_what_allows_just_that() -> Re
         kubectl label deployment keda-operator -n keda app.kubernetes.io/name=keda-operator"#;
     terminal.run(keda).await?;
     let (backend, vault) = ("http://metrics.invalid:9090", "https://vault.invalid:8200");
-    let [mail, _] = tenants::move_in(plane.client()?, &terminal, "keda", backend, vault).await?;
+    let namespaces = tenants::namespaces(plane.client()?).await?;
+    tenants::move_in(&namespaces, &terminal, "keda", backend, vault).await?;
+    let mail = &namespaces[0];
     let endpoint = "vpce-1.sqs.eu-west-1.vpce.amazonaws.com";
     let metadata = json!({"queueURL": "q", "awsRegion": "eu-west-1", "awsEndpoint": format!("https://{endpoint}"), "identityOwner": "operator"});
     mail.scaled_object(

@@ -15,18 +15,21 @@ pub const OBJECTS: [(&str, &str); 4] = [
     ("news", "cloud"),
 ];
 
+pub async fn namespaces(client: Client) -> Result<[Namespace; 2]> {
+    Ok([
+        Namespace::create(client.clone(), "mail").await?,
+        Namespace::create(client, "news").await?,
+    ])
+}
+
 /// The backend must be plain HTTP, and `home` is Shoal's namespace. Each Deployment has one replica.
 pub async fn move_in(
-    client: Client,
+    namespaces: &[Namespace; 2],
     terminal: &Terminal,
     home: &str,
     backend: &str,
     vault: &str,
-) -> Result<[Namespace; 2]> {
-    let namespaces = [
-        Namespace::create(client.clone(), "mail").await?,
-        Namespace::create(client, "news").await?,
-    ];
+) -> Result<()> {
     let parameter = "bearerToken";
     let authentication = |kind: &str, name: &str, spec: Value| json!({"apiVersion": "keda.sh/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
     let secret =
@@ -78,5 +81,5 @@ pub async fn move_in(
         let spec = json!({"pollingInterval": 2, "cooldownPeriod": 2, "triggers": [trigger]});
         namespace.scaled_object(name, spec).await?;
     }
-    Ok(namespaces)
+    Ok(())
 }

@@ -55,9 +55,9 @@ pub async fn install_and_upgrade(node: &Node, terminal: &Terminal) -> Result<()>
         r#"helm install shoal "{}" -n shoal -f "$SHOAL_VALUES" -f before.yaml --wait"#,
         chart.display()
     );
+    let namespaces = tenants::namespaces(plane.client()?).await?;
     terminal.run(&install).await?;
-    let namespaces =
-        tenants::move_in(plane.client()?, terminal, "shoal", &backend.url(), &vault).await?;
+    tenants::move_in(&namespaces, terminal, "shoal", &backend.url(), &vault).await?;
     all_are(
         &namespaces,
         if previous.is_some() { "True" } else { "False" },

@@ -14,7 +14,7 @@ parameters! {
     /// Only the TriggerAuthentication can add to them, as it speaks for the credentials.
     #[derive(Clone, PartialEq, Eq, Hash)]
     pub struct Peers {
-        /// Further hosts of the [cluster](#credentials-and-tls) that may get the credentials. `*` stands for any text.
+        /// Further hosts of the [cluster](security.md#redirects-and-cluster-members) that may get the credentials. `*` stands for any text.
         listed: Vec<String> = auth("peerHosts").or(""),
     }
 }

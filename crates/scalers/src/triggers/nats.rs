@@ -23,7 +23,7 @@ pub(super) const KIND: Kind = Kind::of::<Config>(About {
     summary: "A consumer's pending and unacknowledged messages, from the monitoring endpoint. In a \
               cluster the consumer's leader is asked, on the same port: it is looked for among the \
               first 32 servers that are advertised, or else as `POD.ENDPOINT` for each route. A login \
-              in the endpoint goes only to servers of the same [cluster](#credentials-and-tls). A missing \
+              in the endpoint goes only to servers of the same [cluster](security.md#redirects-and-cluster-members). A missing \
               stream or consumer is an error. The metric is named `nats-jetstream-STREAM`.",
     tested_against: "a real NATS 2.9, alone and as a cluster of three that advertises its servers, \
                      with TLS through a relay",

@@ -22,7 +22,7 @@ pub(super) const KIND: Kind = Kind::of::<Config>(About {
     keda_name: "pulsarScaler",
     summary: "The backlog of a subscription to a persistent topic. A missing topic or subscription \
               is an error. A redirect to the topic's broker is followed with the credentials, if \
-              that is of the same [cluster](#credentials-and-tls). The metric is named `pulsar-TOPIC-SUBSCRIPTION`.",
+              that is of the same [cluster](security.md#redirects-and-cluster-members). The metric is named `pulsar-TOPIC-SUBSCRIPTION`.",
     tested_against: "a real Pulsar 4.2 with token login, and local servers for TLS, OAuth and redirects",
 });
 

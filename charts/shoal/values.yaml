@@ -1,6 +1,9 @@
 # Where KEDA's chart has the same setting, it has the same name here. That is why the shards are
 # `operator` or `keda`, and the adapter has four spellings. See docs/install.md.
 
+# Tells this chart's defaults from an earlier one's, which --reuse-values brings along. Do not set it.
+defaultsRevision: 2
+
 # The number of shards.
 replicaCount: 3
 

@@ -62,6 +62,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
     let mut settings = args.triggers.settings(&cluster)?;
     settings.cloud = args.credentials.cloud();
+    settings.secrets = args.credentials.secrets(&cluster);
     let cloud_events = CloudEvents::new(&args.cloud_events, cluster.clone(), settings.clone());
     let server = Server::bind(args.grpc_bind_address).await?.with_tls(tls);
     let address = args.advertised_address(server.address()?)?;

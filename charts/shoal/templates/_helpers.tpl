@@ -56,8 +56,8 @@ kept apart from. Cluster-wide objects act in the name of the other two namespace
 */}}
 {{- define "shoal.identityGrants" -}}
 {{- $grants := (.Values.cloudIdentity).grants | default list }}
-{{- /* --reuse-values brings along the defaults of a chart that had no token mode and granted everything. */}}
-{{- if and (eq (join "," $grants) "*=*") (not (.Values.operator.serviceAccountTokens).mode) }}
+{{- /* --reuse-values brings along the defaults of a chart that granted everything. */}}
+{{- if and (eq (join "," $grants) "*=*") (not .Values.defaultsRevision) }}
 {{- $grants = list }}
 {{- end }}
 {{- $watched := include "shoal.watched" . | fromJsonArray }}

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use clap::builder::FalseyValueParser;
-use shoal_cluster::is_name;
-use shoal_scalers::cloud::CloudSettings;
+use shoal_cluster::{Cluster, is_name};
+use shoal_scalers::{SecretAccess, cloud::CloudSettings};
 
 use crate::{cloud::CloudArgs, tokens::TokenArgs, vault::VaultArgs};
 
@@ -14,11 +14,11 @@ pub struct CredentialArgs {
     /// Where a ClusterTriggerAuthentication finds its Secrets, ConfigMaps and service accounts
     /// [default: Shoal's own namespace]
     #[arg(long, env = "KEDA_CLUSTER_OBJECT_NAMESPACE")]
-    pub(crate) cluster_object_namespace: Option<String>,
+    cluster_object_namespace: Option<String>,
 
     /// Read Secrets only in the cluster object namespace
     #[arg(long, env = "KEDA_RESTRICT_SECRET_ACCESS", value_parser = FalseyValueParser::new())]
-    pub(crate) restrict_secret_access: bool,
+    restrict_secret_access: bool,
 
     /// Read and watch only the Secrets with these names, separated by commas [default: any]
     #[arg(long, env = "SHOAL_SECRET_NAMES", value_delimiter = ',', value_parser = secret_name)]
@@ -43,10 +43,22 @@ impl CredentialArgs {
         self.cloud.clone().into()
     }
 
-    /// `None` if any name is allowed.
-    pub(crate) fn secret_names(&self) -> Option<HashSet<String>> {
+    /// Where a ClusterTriggerAuthentication's references lead.
+    pub(crate) fn home<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        let named = self.cluster_object_namespace.as_deref();
+        named
+            .filter(|it| !it.is_empty())
+            .unwrap_or(cluster.namespace())
+    }
+
+    pub fn secrets(&self, cluster: &Cluster) -> SecretAccess {
         let names = self.secret_names.iter().filter(|name| !name.is_empty());
-        Some(names.cloned().collect::<HashSet<_>>()).filter(|names| !names.is_empty())
+        SecretAccess {
+            namespace: self
+                .restrict_secret_access
+                .then(|| self.home(cluster).into()),
+            names: Some(names.cloned().collect::<HashSet<_>>()).filter(|it| !it.is_empty()),
+        }
     }
 
     pub(crate) fn file_root(&self) -> Option<PathBuf> {

@@ -240,7 +240,9 @@ async fn from_store(
 async fn file(lookup: &mut Lookup<'_>, path: &str) -> Result<BTreeMap<String, Secret>, Error> {
     lookup.enforce(lookup.fetcher().file_root().map(drop))?;
     if let Some(value) = lookup.stand_in("filePath") {
-        return Ok([("password".into(), value)].into());
+        // The commonest, so that the trigger gets as far as its address.
+        let keys = ["username", "password", "token"];
+        return Ok(keys.map(|key| (key.into(), value.clone())).into());
     }
     let Ok(Content::Values(values)) = lookup.content(&Kind::File, "", path).await? else {
         unreachable!("a file gives values or an error");

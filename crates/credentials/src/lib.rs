@@ -25,5 +25,6 @@ mod watches;
 pub use args::CredentialArgs;
 pub use error::Error;
 pub use index::Subscription;
+pub use lookup::UNSEEN;
 pub use resolver::{Pod, Request, Resolved, Resolver};
 pub use tokens::API_AUDIENCE;

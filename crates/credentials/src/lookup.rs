@@ -1,12 +1,9 @@
 //! The reads made for one trigger: what it may see, how much it may ask for, and what it missed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use shoal_cluster::{Key, is_name};
-use shoal_scalers::{
-    Backends, Secret,
-    audit::{Refusal, Setting},
-};
+use shoal_scalers::{Backends, Secret, SecretAccess, audit::Refusal};
 
 use crate::{
     Error, Subscription,
@@ -20,13 +17,8 @@ use crate::{
 const MAX_SOURCES: usize = 64;
 const MAX_GAPS: usize = 16;
 
-/// What the administrator lets triggers read.
-pub(crate) struct Policy {
-    /// Whether Secrets are read only in the cluster object namespace.
-    pub restrict_secrets: bool,
-    /// The only Secrets that are read, in any namespace, if the administrator has named them.
-    pub secret_names: Option<HashSet<String>>,
-}
+/// In an audit, this stands for a value that only a shard may fetch.
+pub const UNSEEN: &str = "unseen.invalid";
 
 /// Why there is no value, in words for the user.
 pub(crate) enum Gap {
@@ -61,7 +53,7 @@ impl Budget {
 
 pub(crate) struct Lookup<'a> {
     store: &'a Store,
-    policy: &'a Policy,
+    secrets: &'a SecretAccess,
     subscription: &'a mut Subscription,
     /// Set if the trigger is only looked at. Then nothing is read but the API server's objects.
     pub audit: Option<&'a Backends>,
@@ -76,10 +68,14 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(store: &'a Store, policy: &'a Policy, subscription: &'a mut Subscription) -> Self {
+    pub fn new(
+        store: &'a Store,
+        secrets: &'a SecretAccess,
+        subscription: &'a mut Subscription,
+    ) -> Self {
         Self {
             store,
-            policy,
+            secrets,
             subscription,
             audit: None,
             read: HashMap::new(),
@@ -124,25 +120,12 @@ impl<'a> Lookup<'a> {
     }
 
     fn admit(&self, source: &Source) -> Found<()> {
-        let (key, home) = (&source.key, self.cluster_namespace());
-        let names = self.policy.secret_names.as_ref();
+        let key = &source.key;
         match source.kind {
             Kind::File => Ok(()),
             _ if !is_name(key.name()) => Err(Gap::Missing(format!("{source} is not a valid name"))),
-            Kind::Secret if self.policy.restrict_secrets && key.namespace() != home => {
-                Err(Gap::Skipped(format!(
-                    "{source} is not read, since Secret access is restricted to the namespace {home:?} \
-                     by the chart value permissions.operator.restrict.secret"
-                )))
-            }
-            Kind::Secret if names.is_some_and(|names| !names.contains(key.name())) => {
-                let refusal = Refusal::new(format!(
-                    "{source} is not read, since the chart value \
-                     permissions.operator.restrict.namesAllowList (--secret-names) lacks it"
-                ));
-                let verdict = self.enforce(Err(refusal.cured_by(Setting::SecretNames, key.name())));
-                verdict.map_err(|refusal| Gap::Skipped(refusal.message))
-            }
+            Kind::Secret => (self.enforce(self.secrets.allow(key.namespace(), key.name())))
+                .map_err(|refusal| Gap::Skipped(refusal.message)),
             _ => Ok(()),
         }
     }
@@ -182,7 +165,7 @@ impl<'a> Lookup<'a> {
     pub fn stand_in(&mut self, parameter: &str) -> Option<Secret> {
         self.audit?;
         self.unseen.push(parameter.into());
-        Some("unseen".into())
+        Some(UNSEEN.into())
     }
 
     /// The value, or else a note of why there is none.

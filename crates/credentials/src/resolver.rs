@@ -6,17 +6,11 @@ use k8s_openapi::api::core::v1::PodSpec;
 use kube::core::ApiResource;
 use shoal_api::AuthenticationRef;
 use shoal_cluster::Cluster;
-use shoal_scalers::{Backends, Credentials, Settings};
+use shoal_scalers::{Backends, Credentials, SecretAccess, Settings};
 
 use crate::{
-    CredentialArgs, Error, Subscription, authentication,
-    environment::Environment,
-    fetch::Fetcher,
-    index::Index,
-    lookup::{Lookup, Policy},
-    store::Store,
-    vault::Vaults,
-    watches,
+    CredentialArgs, Error, Subscription, authentication, environment::Environment, fetch::Fetcher,
+    index::Index, lookup::Lookup, store::Store, vault::Vaults, watches,
 };
 
 /// Whose variables a trigger sees.
@@ -54,17 +48,14 @@ pub struct Resolved {
 
 pub struct Resolver {
     cluster: Cluster,
-    policy: Policy,
+    secrets: SecretAccess,
     store: Store,
 }
 
 impl Resolver {
     pub fn new(cluster: Cluster, args: &CredentialArgs) -> Self {
-        let home = args.cluster_object_namespace.as_deref();
-        let home = home.filter(|name| !name.is_empty());
-        let home = home.unwrap_or(cluster.namespace());
-        let secret_names = args.secret_names();
-        let index = Index::new(home.into(), secret_names.is_some());
+        let secrets = args.secrets(&cluster);
+        let index = Index::new(args.home(&cluster).into(), secrets.names.is_some());
         let fetcher = Fetcher {
             cluster: cluster.clone(),
             file_root: args.file_root(),
@@ -78,13 +69,9 @@ impl Resolver {
                 },
             ),
         };
-        let policy = Policy {
-            restrict_secrets: args.restrict_secret_access,
-            secret_names,
-        };
         Self {
             cluster,
-            policy,
+            secrets,
             store: Store::new(index, fetcher),
         }
     }
@@ -140,7 +127,7 @@ impl Resolver {
         }
         // Boxed, so that callers' futures stay small.
         Box::pin(async {
-            let mut lookup = Lookup::new(&self.store, &self.policy, subscription);
+            let mut lookup = Lookup::new(&self.store, &self.secrets, subscription);
             lookup.audit = audit;
             let mut credentials = match reference {
                 Some(to) => authentication::resolve(&mut lookup, &request, to).await?,

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rustls::{ClientConfig, pki_types::CertificateDer};
 
 use crate::{
-    ConfigError, TlsVersion,
+    ConfigError, SecretAccess, TlsVersion,
     audit::{Audit, Refusal},
     cloud::CloudSettings,
     lending::{AllowedHosts, Destination},
@@ -42,6 +42,7 @@ pub struct Settings {
     /// needs a grant for each key in it.
     pub gcp_credentials_dir: Option<PathBuf>,
     pub cloud: CloudSettings,
+    pub secrets: SecretAccess,
 }
 
 impl Default for Settings {
@@ -60,6 +61,7 @@ impl Default for Settings {
             gcp_project: None,
             gcp_credentials_dir: None,
             cloud: CloudSettings::default(),
+            secrets: SecretAccess::default(),
         }
     }
 }
@@ -179,7 +181,8 @@ impl Backends {
 
     /// Lent credentials may go to a hosted service's own API, whose names `is_own` knows.
     pub(crate) fn for_service(&self, to: Destination, is_own: impl Fn(&str) -> bool) -> Self {
-        match to.is_verified() && is_own(&to.host.to_ascii_lowercase()) {
+        let is_verified = self.allowed.as_ref().is_some_and(|it| it.verifies(to));
+        match is_verified && is_own(&to.host.to_ascii_lowercase()) {
             true => self.unconfined(),
             false => self.clone(),
         }

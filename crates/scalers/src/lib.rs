@@ -28,6 +28,7 @@ pub mod params;
 mod pool;
 mod reference;
 mod scaler;
+mod secret_access;
 pub mod tls;
 pub mod token;
 mod trigger;
@@ -42,6 +43,7 @@ pub use lending::{Lender, allowed_hosts};
 pub use observe::{EmptyReply, HttpCall, Observations, observed};
 pub use reference::reference;
 pub use scaler::{Metric, Read, Reading, ResourceMetric, ResourceTarget, Scaler, Source};
+pub use secret_access::SecretAccess;
 pub use tls::TlsVersion;
 pub use trigger::{
     Built, Trigger, build, build_for_formula, check, env_names, inspect, keda_name, unused_keys,

@@ -234,6 +234,9 @@ impl Printable for Report {
             counted(self.errors, "error"),
             counted(self.warnings, "warning"),
         ));
+        if let Some(source) = &self.remedy.settings {
+            page.line(format!("Credentials were checked against {source}."));
+        }
         for (what, lines) in [
             ("chart values", self.remedy.values()),
             ("annotations", self.remedy.annotations()),

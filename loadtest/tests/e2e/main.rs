@@ -17,6 +17,7 @@ mod job_scene;
 mod jobs;
 mod lending;
 mod limits;
+mod listeners;
 mod load;
 mod migration;
 mod observability;

@@ -65,11 +65,17 @@ async fn it_names_what_would_be_refused_and_prints_what_allows_just_that() -> Re
     let apply = "kubectl shoal check -A --print values >allow.yaml
         kubectl shoal check -A --print annotations | sh -e";
     terminal.run(apply).await?;
-    let clean = json!({"objects": 8, "errors": 0, "warnings": 0, "findings": [], "values": {}, "annotations": {}});
-    assert_eq!(check(&terminal, "--values allow.yaml").await?, clean);
+    let clean = |settings: &str| json!({"settings": settings, "objects": 8, "errors": 0, "warnings": 0, "findings": [], "values": {}, "annotations": {}});
+    assert_eq!(
+        check(&terminal, "--values allow.yaml").await?,
+        clean("allow.yaml, for the namespace keda")
+    );
     let install = r#"helm template shoal "$SHOAL_CHART" -n keda -f allow.yaml --show-only templates/components.yaml | kubectl apply -f -"#;
     terminal.run(install).await?;
-    assert_eq!(check(&terminal, "").await?, clean);
+    assert_eq!(
+        check(&terminal, "").await?,
+        clean("the Deployment keda/shoal-operator")
+    );
 
     // What is allowed already stays so, and a tenant's text becomes no wildcard.
     for (name, address) in [("other", "https://other.invalid"), ("wild", "http://*")] {
@@ -98,6 +104,19 @@ async fn it_names_what_would_be_refused_and_prints_what_allows_just_that() -> Re
         accounts,
         &json!([narrow.pointer(ACCOUNTS).unwrap()[0], account])
     );
+
+    // Before an upgrade, what the old Shoal refuses too stays refused.
+    let old = "kubectl set env -n keda deployment/shoal-operator SHOAL_SERVICE_ACCOUNT_TOKEN_MODE- SHOAL_VAULT_ADDRESSES- \
+        SHOAL_VAULT_KUBERNETES_AUTH_TOKEN_FILE- SHOAL_BOUND_SERVICE_ACCOUNTS= SHOAL_IDENTITY_GRANTS='*=*' SHOAL_IDENTITY_HOSTS=clouds,metrics.invalid";
+    terminal.run(old).await?;
+    let hosts = ["clouds", "metrics.invalid", "unverified:metrics.invalid"];
+    let kept = json!({"cloudIdentity": {"grants": ["news=operator"], "hosts": hosts}});
+    assert_eq!(check(&terminal, "").await?["values"], kept);
+
+    let pose = "kubectl create deployment pose -n mail --image pose.invalid/never-pulled
+        kubectl label deployment pose -n mail app.kubernetes.io/name=shoal app.kubernetes.io/component=operator";
+    terminal.run(pose).await?;
+    assert_eq!(check(&terminal, "").await?["settings"], Value::Null);
 
     let viewer = r#"helm template shoal "$SHOAL_CHART" --set rbac.aggregateToDefaultRoles=true --show-only templates/rbac/users.yaml | kubectl apply -f -
         kubectl -n mail create rolebinding view --clusterrole shoal-view --user ann"#;

@@ -369,7 +369,7 @@ async fn vault_gets_a_token_of_its_own_unless_the_api_servers_is_asked_for() {
 #[tokio::test]
 async fn a_grant_to_everyone_holds_only_if_it_is_no_earlier_charts_default() {
     let everyone = "--set 'cloudIdentity.grants={*=*}'";
-    let reused = format!("{everyone} --set operator.serviceAccountTokens=null");
+    let reused = format!("{everyone} --set defaultsRevision=null");
     for (flags, grants) in [(everyone, "*=*"), (&reused, "-")] {
         let objects = Objects::render(flags).await;
         assert_eq!(

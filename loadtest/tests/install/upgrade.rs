@@ -66,7 +66,6 @@ pub async fn install_and_upgrade(node: &Node, terminal: &Terminal) -> Result<()>
     let generations = "for it in mail news; do kubectl get deployments -n $it -o custom-columns=:.metadata.generation; done";
     let before = terminal.run(generations).await?;
 
-    // The chart names the new image, unless values do.
     let steps = terminal.follow("CHANGELOG.md", "Unreleased").await?;
     println!("{steps}");
     wait::until("the old shards to end", PATIENCE, async || {

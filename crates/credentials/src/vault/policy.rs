@@ -150,6 +150,13 @@ impl Vaults {
         if self.args.vault_addresses.iter().flatten().any(covers) {
             return Ok(());
         }
+        if vault.authentication == VaultAuthentication::Kubernetes
+            && role.is_none_or(|it| it.is_empty() || it.contains('='))
+        {
+            return Err(Refusal::new(
+                "a Vault login as the operator needs a `role`, with no `=` in it",
+            ));
+        }
         let mut url = address.join([]);
         url.set_query(None);
         let who = role.map_or(namespace.into(), |role| format!("{namespace}/{role:.253}"));

@@ -77,7 +77,9 @@ impl Provider {
             ));
         }
         let unsigned = |address: &Address, way| {
-            let api = Api::apart(Endpoint::new(address), backends)?;
+            let mut endpoint = Endpoint::new(address);
+            endpoint.is_operators = true;
+            let api = Api::apart(endpoint, backends)?;
             Ok::<_, ConfigError>(Issuer {
                 address: address.clone(),
                 api,

@@ -15,6 +15,7 @@ use crate::{
     Backends, ConfigError, ErrorKind, HttpCall, ReadError, Secret,
     flights::{Flights, Sent},
     lending::{AllowedHosts, Destination},
+    net::metadata::{Filter, is_metadata_server},
     observe,
     tls::Tls,
 };
@@ -35,6 +36,8 @@ pub struct Endpoint {
     pub oauth: Option<Box<Grant>>,
     /// Set if the server sends its clients on to others of its cluster. Those get its credentials.
     pub peers: Option<Peers>,
+    /// Set for a server that the operator logs in to itself, which may be its node's metadata server.
+    pub(crate) is_operators: bool,
 }
 
 impl Endpoint {
@@ -50,6 +53,7 @@ impl Endpoint {
             query: Vec::new(),
             oauth: None,
             peers: None,
+            is_operators: false,
         }
     }
 
@@ -80,6 +84,11 @@ impl Endpoint {
             is_renamed: self.headers.iter().any(renames),
             ..Destination::of_url(url, &self.tls)
         }
+    }
+
+    fn may_be_quoted_in(&self, body: &[u8]) -> bool {
+        let body = String::from_utf8_lossy(body);
+        !self.query.is_empty() || self.headers.iter().any(|(_, value)| body.contains(value))
     }
 
     fn is_anonymous(&self) -> bool {
@@ -182,8 +191,13 @@ impl Client {
         let settings = backends.settings();
         let peer = endpoint.origin.origin().ascii_serialization();
         let tls = backends.tls(&endpoint.tls)?;
-        let wire = Wire::new(&endpoint.origin, endpoint.headers.get(&HOST), tls, settings)
-            .map_err(|error| {
+        let is_forbidden: Filter = match endpoint.is_operators {
+            true => |_| false,
+            false => is_metadata_server,
+        };
+        let host = endpoint.headers.get(&HOST);
+        let wire =
+            Wire::new(&endpoint.origin, host, tls, is_forbidden, settings).map_err(|error| {
                 ConfigError::new(format!("cannot make a client for {peer}: {error}"))
             })?;
         let grant = endpoint.oauth.as_deref().cloned();
@@ -347,8 +361,11 @@ impl Client {
         call.status = Some(response.status().as_u16());
         drop(call);
         let mut reply = Reply::read(response, &self.peer, self.max_reply_bytes).await?;
-        // A server quotes a parameter that it cannot parse, and the tenant may name the key's.
-        if self.allowed.is_some() && !self.endpoint.query.is_empty() && !reply.status.is_success() {
+        // A server quotes what it cannot parse, and the tenant may say where a lent key is put.
+        if self.allowed.is_some()
+            && !reply.status.is_success()
+            && self.endpoint.may_be_quoted_in(&reply.body)
+        {
             reply.body.clear();
         }
         Ok(reply)

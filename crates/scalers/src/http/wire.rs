@@ -1,6 +1,6 @@
 //! The connections under a client.
 
-use std::time::Duration;
+use std::{future::ready, net::IpAddr, time::Duration};
 
 use futures::future::BoxFuture;
 use http::{HeaderValue, Uri, header::HOST, uri::Authority};
@@ -9,12 +9,19 @@ use hyper_util::{
     client::{legacy, proxy::matcher::Matcher},
     rt::{TokioExecutor, TokioTimer},
 };
-use reqwest::{Body, Request, Response, redirect::Policy};
+use reqwest::{
+    Body, Request, Response,
+    dns::{Addrs, Name, Resolve, Resolving},
+    redirect::Policy,
+};
 use rustls::ClientConfig;
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
 
-use crate::Settings;
+use crate::{
+    Settings,
+    net::metadata::{self, Filter},
+};
 
 /// Ends a connection attempt that outlives the request that began it.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,12 +33,25 @@ type Sending = BoxFuture<'static, Result<Response, BoxError>>;
 /// Sends one request, and follows no redirect.
 pub(super) struct Wire(Box<dyn Fn(Request) -> Sending + Send + Sync>);
 
+struct Resolver(Filter);
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let is_forbidden = self.0;
+        Box::pin(async move {
+            let found = metadata::look_up(name.as_str(), 0, is_forbidden).await?;
+            Ok(Box::new(found.into_iter()) as Addrs)
+        })
+    }
+}
+
 impl Wire {
     /// `host` is the `Host` header, where the trigger overrides it.
     pub fn new(
         origin: &Url,
         host: Option<&HeaderValue>,
         mut tls: ClientConfig,
+        is_forbidden: Filter,
         settings: &Settings,
     ) -> Result<Self, BoxError> {
         let uri: Uri = origin.as_str().parse()?;
@@ -49,16 +69,22 @@ impl Wire {
             Some(_) => {}
             None => tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()],
         }
-        Self::ordinary(origin, tls, settings)
+        Self::ordinary(origin, tls, is_forbidden, settings)
     }
 
-    fn ordinary(origin: &Url, tls: ClientConfig, settings: &Settings) -> Result<Self, BoxError> {
+    fn ordinary(
+        origin: &Url,
+        tls: ClientConfig,
+        is_forbidden: Filter,
+        settings: &Settings,
+    ) -> Result<Self, BoxError> {
         let mut builder = reqwest::Client::builder();
         if is_local(origin) {
             builder = builder.no_proxy();
         }
         let client = builder
             .tls_backend_preconfigured(tls)
+            .dns_resolver(Resolver(is_forbidden))
             .redirect(Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(settings.idle_timeout)
@@ -67,6 +93,15 @@ impl Wire {
             .http2_keep_alive_timeout(PING)
             .build()?;
         Ok(Self(Box::new(move |request| {
+            // An address is not looked up.
+            let address: Option<IpAddr> = match request.url().host() {
+                Some(Host::Ipv4(address)) => Some(address.into()),
+                Some(Host::Ipv6(address)) => Some(address.into()),
+                _ => None,
+            };
+            if let Some(Err(refusal)) = address.map(|it| metadata::check(it, is_forbidden)) {
+                return Box::pin(ready(Err(refusal.into())));
+            }
             let response = client.execute(request);
             Box::pin(async { Ok(response.await.map_err(reqwest::Error::without_url)?) })
         })))
@@ -127,4 +162,43 @@ fn is_local(origin: &Url) -> bool {
         Host::Ipv4(address) => address.is_loopback() || address.is_link_local(),
         Host::Ipv6(address) => address.is_loopback() || address.segments()[..2] == [0xfd00, 0xec2],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{net::TcpListener, time::timeout};
+
+    use super::*;
+    use crate::{Backends, ReadError, tls::Tls};
+
+    /// Loopback stands in for the metadata servers, which no test may call.
+    #[tokio::test]
+    async fn a_forbidden_address_is_not_dialled_in_any_spelling_nor_after_a_redirect() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let backends = Backends::new(Settings::default()).unwrap();
+        let (origin, tls) = (
+            "http://localhost".parse().unwrap(),
+            backends.tls(&Tls::default()),
+        );
+        let is_forbidden = |it: IpAddr| it.to_canonical().is_loopback();
+        let wire = Wire::new(
+            &origin,
+            None,
+            tls.unwrap(),
+            is_forbidden,
+            backends.settings(),
+        )
+        .unwrap();
+        for host in ["localhost", "127.0.0.1", "2130706433", "[::ffff:7f00:1]"] {
+            let url = format!("http://{host}:{port}").parse().unwrap();
+            let error = tokio::select! {
+                sent = wire.send(Request::new(http::Method::GET, url)) => sent.unwrap_err(),
+                _ = listener.accept() => panic!("{host} was dialled"),
+            };
+            let said = ReadError::transport(host, &*error).to_string();
+            assert!(said.contains("no trigger may call"), "{said}");
+        }
+        assert!(timeout(Duration::ZERO, listener.accept()).await.is_err());
+    }
 }

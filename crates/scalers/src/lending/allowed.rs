@@ -78,20 +78,29 @@ impl AllowedHosts {
         }
     }
 
-    pub fn allow(&self, to: Destination) -> Result<(), Refusal> {
+    /// Like [`Destination::is_verified`], with the lender's authority too.
+    pub fn verifies(&self, to: Destination) -> bool {
+        self.security(to) == Security::Verified
+    }
+
+    fn security(&self, to: Destination) -> Security {
         let is_weak = |tls: &Tls| {
             tls.unsafe_ssl || (tls.ca.as_ref()).is_some_and(|ca| !self.authorities.contains(ca))
         };
+        match to.tls {
+            _ if to.is_renamed => Security::Unverified,
+            Some(tls) if is_weak(tls) => Security::Unverified,
+            Some(_) => Security::Verified,
+            None if self.needs_tls => Security::Unverified,
+            None => Security::Plain,
+        }
+    }
+
+    pub fn allow(&self, to: Destination) -> Result<(), Refusal> {
         let wanted = Entry {
             host: entry::normal(to.host),
             port: Some(to.port),
-            security: match to.tls {
-                _ if to.is_renamed => Security::Unverified,
-                Some(tls) if is_weak(tls) => Security::Unverified,
-                Some(_) => Security::Verified,
-                None if self.needs_tls => Security::Unverified,
-                None => Security::Plain,
-            },
+            security: self.security(to),
         };
         let lender = format!("the ClusterTriggerAuthentication {:?}", self.lender);
         let entries = (self.entries.as_ref()).map_err(|fault| {

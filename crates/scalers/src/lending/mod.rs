@@ -20,6 +20,7 @@ use crate::{
 
 /// These are only compared with what a server shows, and never sent.
 const AUTHORITIES: [&str; 2] = ["ca", "caCert"];
+const SWITCHES: [&str; 5] = ["tls", "enableTLS", "useHttps", "sslmode", "unsafeSsl"];
 const TOKEN_URLS: [&str; 2] = ["oauthTokenURI", "oauthTokenEndpointUri"];
 
 /// The ClusterTriggerAuthentication that a trigger's credentials come from.
@@ -72,7 +73,8 @@ impl Credentials {
 impl Sides<'_> {
     fn lends_a_secret(&self) -> bool {
         let is_public = |name: &String| {
-            self.lender.public.contains(name) || AUTHORITIES.contains(&name.as_str())
+            self.lender.public.contains(name)
+                || AUTHORITIES.iter().chain(&SWITCHES).any(|it| it == name)
         };
         !self.lent.keys().all(is_public)
     }

@@ -10,7 +10,10 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
-use super::{Address, Capped};
+use super::{
+    Address, Capped,
+    metadata::{self, is_metadata_server},
+};
 use crate::{Backends, ConfigError, ErrorKind, ReadError, tls::Tls};
 
 /// Finds a server that vanished while its connection was waiting for news.
@@ -51,7 +54,8 @@ impl Dialer {
         server: &Address<PORT>,
     ) -> Result<Box<dyn Stream>, ReadError> {
         let failed = |error| ReadError::transport(server, &error);
-        let tcp = TcpStream::connect((&*server.host, server.port))
+        let found = metadata::look_up(&server.host, server.port, is_metadata_server);
+        let tcp = TcpStream::connect(&found.await.map_err(failed)?[..])
             .await
             .map_err(failed)?;
         tcp.set_nodelay(true).map_err(failed)?;

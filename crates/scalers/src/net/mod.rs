@@ -7,6 +7,7 @@ mod connections;
 mod dial;
 pub(crate) mod grpc;
 pub(crate) mod grpc_address;
+pub(crate) mod metadata;
 mod multiplexed;
 mod rotation;
 

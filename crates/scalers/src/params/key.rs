@@ -86,7 +86,7 @@ impl Key {
         self.route_unless("")
     }
 
-    /// Like [`route`](Self::route), but any trigger may say `usual`.
+    /// Like [`route`](Self::route), but any trigger may say `usual` unless that overrides its authentication.
     pub const fn route_unless(self, usual: &'static str) -> Self {
         Self {
             route: Some(usual),

@@ -151,7 +151,15 @@ impl<'a> Reader<'a> {
             return Some(value);
         }
         if let Some(found) = found {
-            if (key.route).is_some_and(|usual| !usual.eq_ignore_ascii_case(found.text)) {
+            let in_auth = || {
+                key.names()
+                    .find_map(|name| filled(self.auth?.get(name)?.expose()))
+            };
+            let is_usual = |usual: &str| {
+                usual.eq_ignore_ascii_case(found.text)
+                    && in_auth().is_none_or(|it| it == found.text)
+            };
+            if key.route.is_some_and(|usual| !is_usual(usual)) {
                 self.routes.push((found.name, found.origin));
             }
             return self.parse(key, &found);

@@ -49,6 +49,10 @@ impl Demand {
             }
         }
         auth?;
+        // Another type would send PostgreSQL's password in the clear.
+        if in_auth("sslmode").is_some_and(|mode| mode == "require" || mode.starts_with("verify")) {
+            return Some(Self::Certificate("sslmode"));
+        }
         let is_set = |name: &&str| {
             let mut texts = in_auth(name).into_iter().chain(in_metadata(name));
             texts.any(|text| !text.is_empty())
@@ -101,6 +105,11 @@ mod tests {
             ("", Some("ca=x"), Some(Certificate("ca"))),
             ("caCert=x", Some(""), Some(Certificate("caCert"))),
             ("caCert=x", None, None),
+            (
+                "",
+                Some("sslmode=verify-full"),
+                Some(Certificate("sslmode")),
+            ),
             ("", Some("ca=x tls=disable"), None),
             ("enableTLS=false", Some("ca=x"), None),
             ("tls=disable", Some("tls=enable"), None),

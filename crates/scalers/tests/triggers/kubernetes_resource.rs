@@ -8,7 +8,7 @@ use shoal_testbed::wait::{self, PATIENCE};
 use crate::{
     cluster,
     kubernetes_workload::wait_for,
-    spec::{Spec, now},
+    spec::{Spec, configure, now},
 };
 
 fn trigger(namespace: &'static str, kind: &str) -> Spec {
@@ -126,4 +126,12 @@ fn a_trigger_that_cannot_work_is_refused_and_warned_of() {
     ] {
         assert_eq!(spec.check(), [spec.refused(words)]);
     }
+}
+
+#[test]
+fn a_secret_that_the_administrator_has_ruled_out_is_not_read() {
+    configure(|settings| settings.secrets.names = Some(["other".into()].into()));
+    trigger("shop", "Secret").refused("namesAllowList");
+    configure(|settings| settings.secrets.namespace = Some("shoal".into()));
+    trigger("shop", "Secret").refused("restrict.secret");
 }

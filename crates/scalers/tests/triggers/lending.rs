@@ -143,7 +143,11 @@ async fn no_parameter_of_any_type_leads_elsewhere() -> Result<()> {
                     let case = format!("{} {name}={text}", spec.kind);
                     match spec.build_on(&backends).map(|built| built.source) {
                         Err(error) => {
-                            refused += usize::from(error.to_string().contains(ANNOTATION))
+                            refused += {
+                                let names_rule = error.to_string().contains(ANNOTATION);
+                                ensure!(error.is_refusal() || !names_rule, "{case}");
+                                usize::from(names_rule)
+                            }
                         }
                         Ok(Source::External(scaler)) => {
                             ensure!(spec.destinations(&backends).is_subset(&usual), "{case}");
@@ -229,6 +233,8 @@ fn an_address_that_is_lent_counts_only_while_the_tenant_weakens_nothing() {
         .clone()
         .with("port", "1")
         .refused("\"tls://127.0.0.1:1\"");
+    let elsewhere = mysql.clone().auth("port", "1").lent("");
+    elsewhere.with("port", "3306").refused(ANNOTATION);
     mysql.with("tls", "disable").refused("\"127.0.0.1:3306\"");
 }
 
@@ -305,6 +311,15 @@ fn a_hosted_services_own_api_needs_no_entry_and_serves_no_other_type() {
             "{kind}"
         );
     }
+    let temporal =
+        Spec::new("temporal").and(&[("endpoint", "a.b.tmprl.cloud:7233"), ("taskQueue", "q")]);
+    assert_eq!(
+        temporal
+            .auth("ca", &Authority::new("ours").pem())
+            .lent("")
+            .refusal(),
+        None
+    );
     bearer("https://api.github.com")
         .lent("")
         .refused("\"tls://api.github.com:443\"");
@@ -326,10 +341,24 @@ async fn a_name_that_only_begins_like_a_service_does_not_allow_that_service() ->
             .map(|it| it.to_string())
     };
     assert_eq!(refusal("api.shop.svc.cluster.local"), None);
+    assert!(refusal("api.shop.svc.kafka.svc").is_some());
     assert!(
         refusal("api.shop.invalid")
             .unwrap()
             .contains("\"api.shop.svc:80\"")
     );
     Ok(())
+}
+
+#[test]
+fn an_authority_and_its_switch_are_no_secrets() {
+    let kafka =
+        Spec::new("kafka").and(&[("bootstrapServers", "127.0.0.1:1"), ("consumerGroup", "g")]);
+    let mut kafka = kafka
+        .auth("tls", "enable")
+        .auth("ca", &Authority::new("ours").pem())
+        .lent("");
+    kafka.refused(ANNOTATION);
+    kafka.credentials.auth.remove("secret");
+    assert_eq!(kafka.refusal(), None);
 }

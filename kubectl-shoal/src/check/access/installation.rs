@@ -1,56 +1,80 @@
 //! The settings of the Shoal or KEDA that is installed, as they would be under this release's chart.
 
-use anyhow::{Context, Result};
-use k8s_openapi::api::apps::v1::Deployment;
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::{
+    api::apps::v1::Deployment, kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+};
 use kube::{Api, ResourceExt, api::ListParams};
 use serde::Deserialize;
 
+use super::before::Before;
 use super::settings::{
-    ACCOUNTS, GRANTS, NOTHING, PROJECTED_TOKEN, Settings, TOKEN_MODE, VAULT_AUDIENCES,
-    VAULT_TOKEN_FILE,
+    ACCOUNTS, NOTHING, PROJECTED_TOKEN, Settings, TOKEN_MODE, VAULT_AUDIENCES, VAULT_TOKEN_FILE,
 };
 use crate::connection::Connection;
 
-/// An observing Shoal runs beside KEDA, so it comes first.
-const OPERATORS: [&str; 2] = [
-    "app.kubernetes.io/name=shoal,app.kubernetes.io/component=operator",
-    "app.kubernetes.io/name=keda-operator",
-];
+const SHOAL: &str = "app.kubernetes.io/name=shoal,app.kubernetes.io/component=operator";
+const KEDA: &str = "app.kubernetes.io/name=keda-operator";
 
-pub async fn settings(connection: &Connection) -> Result<Settings> {
-    let api = Api::<Deployment>::all(connection.client.clone());
-    let mut found = None;
-    for selector in OPERATORS {
-        let params = ListParams::default().labels(selector);
-        let all = (connection.call(api.list(&params)).await).context("cannot list Deployments")?;
-        // Any tenant can give a Deployment these labels.
-        let places: Vec<_> = all.iter().filter_map(ResourceExt::namespace).collect();
-        anyhow::ensure!(
-            places.len() < 2,
-            "there is an operator in each of {}",
-            places.join(", ")
-        );
-        found = all.items.into_iter().next();
-        if found.is_some() {
-            break;
-        }
-    }
-    let mut settings = found.map(of_deployment).unwrap_or_default();
+pub async fn settings(connection: &Connection) -> Result<(Settings, Option<Before>)> {
+    let operator = find(connection).await?;
+    let is_shoal =
+        (operator.as_ref()).is_some_and(|it| it.labels()["app.kubernetes.io/name"] == "shoal");
+    let mut settings = operator.map(of_deployment).unwrap_or_default();
     take_kedas_audiences(&mut settings);
-    if settings.get(TOKEN_MODE).is_none() {
+    let before = settings
+        .get(TOKEN_MODE)
+        .is_none()
+        .then(|| Before::of(&settings));
+    if let Some(before) = &before {
         // Its Vaults have been sent the API server's tokens, and may accept no others.
         if settings.get(VAULT_TOKEN_FILE).is_none() {
             settings.set(VAULT_TOKEN_FILE, NOTHING);
         }
-        if matches!(settings.get(GRANTS), None | Some("*=*")) {
+        if before.grants_all {
             settings.grant_by_default();
         }
     }
-    Ok(settings)
+    Ok((settings, before.filter(|_| is_shoal)))
+}
+
+async fn find(connection: &Connection) -> Result<Option<Deployment>> {
+    let (api, mut found) = (
+        Api::<Deployment>::all(connection.client.clone()),
+        Vec::new(),
+    );
+    for selector in [SHOAL, KEDA] {
+        let params = ListParams::default().labels(selector);
+        found
+            .extend((connection.call(api.list(&params)).await).context("cannot list Deployments")?);
+    }
+    let namespaces: BTreeSet<_> = found.iter().filter_map(ResourceExt::namespace).collect();
+    if namespaces.len() > 1 {
+        // Any tenant can give a Deployment these labels, but none can serve the metrics API.
+        let services = Api::<APIService>::all(connection.client.clone());
+        let service = connection
+            .call(services.get("v1beta1.external.metrics.k8s.io"))
+            .await;
+        let home = service.ok().and_then(|it| it.spec?.service?.namespace);
+        found.retain(|it| it.namespace() == home);
+        let places = Vec::from_iter(namespaces).join(", ");
+        ensure!(
+            !found.is_empty(),
+            "there is an operator in each of {places}"
+        );
+    }
+    Ok(found.into_iter().next())
 }
 
 fn of_deployment(deployment: Deployment) -> Settings {
     let mut settings = Settings::new(&deployment.namespace().unwrap_or_default());
+    settings.source = format!(
+        "the Deployment {}/{}",
+        settings.namespace,
+        deployment.name_any()
+    );
     let pod = deployment.spec.and_then(|spec| spec.template.spec);
     let container = pod.and_then(|pod| pod.containers.into_iter().next());
     let container = container.unwrap_or_default();

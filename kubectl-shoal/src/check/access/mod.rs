@@ -4,6 +4,7 @@
 //! `installation` or of a file of chart `values`. Nothing is read from it, no token is minted and no
 //! secret store is called. What is refused adds up to the `remedy`.
 
+mod before;
 mod installation;
 mod remedy;
 mod settings;
@@ -18,7 +19,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use shoal_admission::{remarks::Remark, scaled::given};
 use shoal_api::{CloudEventSourceSpec, ScaleTarget, ScaledJobSpec, Trigger};
-use shoal_credentials::{Error, Pod, Request, Resolved, Resolver, Subscription};
+use shoal_credentials::{Error, Pod, Request, Resolved, Resolver, Subscription, UNSEEN};
 use shoal_scalers::{
     Backends, ConfigError, Credentials,
     audit::Audit,
@@ -57,9 +58,12 @@ impl Auditor {
     /// The inner error says why the installation's settings cannot be read.
     pub async fn new(connection: &Connection, values: Option<&Path>) -> Result<Result<Self>> {
         let installed = installation::settings(connection).await;
-        let settings = match (values, installed) {
-            (Some(path), installed) => values::settings(path, installed.unwrap_or_default())?,
-            (None, Ok(settings)) => settings,
+        let (settings, before) = match (values, installed) {
+            (Some(path), installed) => {
+                let (installed, before) = installed.unwrap_or_default();
+                (values::settings(path, installed)?, before)
+            }
+            (None, Ok(installed)) => installed,
             (None, Err(error)) => return Ok(Err(error)),
         };
         let (resolver, backends) = settings.open(connection.client.clone())?;
@@ -68,7 +72,7 @@ impl Auditor {
             resolver,
             backends,
             subscriptions: Mutex::default(),
-            needs: Mutex::default(),
+            needs: Needs::new(before).into(),
         }))
     }
 
@@ -214,38 +218,50 @@ impl Auditor {
         (self.subscriptions.lock()).extend(Some(subscription).filter(|it| !it.is_empty()));
         let fatal = |cause: String| Remark::fatal(Invalid::new(&user.field, cause));
         let advice = |cause: String| Remark::advice(&user.field, cause);
-        let unchecked =
-            |why: String| advice(format!("its credentials cannot be checked in full: {why}"));
-
-        let failure = match &resolved {
+        let (mut failure, mut unchecked) = (None, None);
+        let only_a_shard =
+            |unseen: &[String]| format!("only a shard can read `{}`", unseen.join("`, `"));
+        match &resolved {
             Ok(Resolved {
                 credentials,
                 gaps,
                 unseen,
-            }) => build(credentials, &backends)
-                .err()
-                .map(|error| match (&gaps[..], &unseen[..]) {
-                    ([], []) => fatal(error.to_string()),
-                    ([], _) => {
-                        unchecked(format!("only a shard can read `{}`", unseen.join("`, `")))
-                    }
-                    _ => unchecked(gaps.join("; ")),
-                }),
-            Err(error @ Error::Refused(_)) => Some(fatal(error.to_string())),
-            Err(error) => Some(unchecked(error.to_string())),
-        };
-        let Audit { refusals, doubts } = backends.take_audit();
-        let lender = resolved
-            .as_ref()
-            .ok()
-            .and_then(|it| it.credentials.lender.as_ref());
-        self.needs.lock().add(&user.object, &refusals, lender);
-        let refusals = refusals.into_iter().map(|refusal| fatal(refusal.message));
-        let mut remarks = Vec::new();
-        for remark in refusals
-            .chain(failure)
-            .chain(doubts.into_iter().map(advice))
+            }) => match build(credentials, &backends) {
+                Err(_) if !gaps.is_empty() => unchecked = Some(gaps.join("; ")),
+                Err(error) if unseen.is_empty() => failure = Some(error.to_string()),
+                // A file may supply any parameter.
+                Ok(()) if !unseen.iter().any(|it| it == "filePath") => {}
+                _ => unchecked = Some(only_a_shard(unseen)),
+            },
+            Err(error @ Error::Refused(_)) => failure = Some(error.to_string()),
+            Err(error) => unchecked = Some(error.to_string()),
+        }
+        let Audit {
+            mut refusals,
+            mut doubts,
+        } = backends.take_audit();
+        let resolved = resolved.unwrap_or_default();
+        if refusals
+            .extract_if(.., |it| it.message.contains(UNSEEN))
+            .count()
+            > 0
         {
+            unchecked = Some(only_a_shard(&resolved.unseen));
+        }
+        let lender = resolved.credentials.lender.as_ref();
+        self.needs
+            .lock()
+            .add(&user.object, &refusals, lender, unchecked.is_some());
+        doubts.extend(
+            unchecked.map(|why| format!("its credentials cannot be checked in full: {why}")),
+        );
+        let refusals = refusals
+            .into_iter()
+            .map(|it| it.message)
+            .chain(failure)
+            .map(fatal);
+        let mut remarks = Vec::new();
+        for remark in refusals.chain(doubts.into_iter().map(advice)) {
             // Each parameter of a secret store finds the same.
             if !remarks.contains(&remark) {
                 remarks.push(remark);

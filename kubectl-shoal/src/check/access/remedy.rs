@@ -12,6 +12,7 @@ use shoal_scalers::{
 };
 
 use super::{
+    before::Before,
     settings::{self, Settings},
     values,
 };
@@ -20,6 +21,9 @@ const USERS_SHOWN: usize = 3;
 
 #[derive(Default)]
 pub struct Needs {
+    before: Option<Before>,
+    /// The objects that the remedy does not answer for.
+    left_out: BTreeSet<String>,
     /// Each entry, and the objects that need it.
     entries: BTreeMap<Setting, BTreeMap<String, BTreeSet<String>>>,
     /// What each ClusterTriggerAuthentication's annotation has now.
@@ -28,6 +32,8 @@ pub struct Needs {
 
 #[derive(Default, Serialize)]
 pub struct Remedy {
+    /// Where the settings were found, if credentials were checked.
+    pub settings: Option<String>,
     /// Each list is whole, since Helm does not merge lists.
     values: serde_json::Map<String, Value>,
     /// The annotation of each ClusterTriggerAuthentication that needs another.
@@ -39,9 +45,34 @@ pub struct Remedy {
 }
 
 impl Needs {
-    pub fn add(&mut self, object: &str, refusals: &[Refusal], lender: Option<&Lender>) {
-        let cures = refusals.iter().filter_map(|refusal| refusal.cure.clone());
-        for (setting, entry) in cures.filter(|(_, entry)| is_literal(entry)) {
+    pub fn new(before: Option<Before>) -> Self {
+        Self {
+            before,
+            ..Self::default()
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        object: &str,
+        refusals: &[Refusal],
+        lender: Option<&Lender>,
+        is_unchecked: bool,
+    ) {
+        let is_safe = |(setting, entry): &(Setting, String)| {
+            is_literal(entry)
+                && self
+                    .before
+                    .as_ref()
+                    .is_none_or(|it| it.allows(setting, entry))
+        };
+        // A trigger that stays refused has no use for its other entries.
+        let cures = refusals.iter().map(|it| it.cure.clone().filter(is_safe));
+        let cures: Option<Vec<_>> = cures.collect();
+        if is_unchecked || cures.is_none() {
+            self.left_out.insert(object.into());
+        }
+        for (setting, entry) in cures.unwrap_or_default() {
             if let Some(lender) = lender.filter(|_| matches!(setting, Setting::AllowedHosts(_))) {
                 let present = allowed_hosts(&lender.allowed_hosts).unwrap_or_default();
                 self.annotations.insert(lender.name.clone(), present);
@@ -52,7 +83,10 @@ impl Needs {
     }
 
     pub fn remedy(self, settings: &Settings) -> Remedy {
-        let mut remedy = Remedy::default();
+        let mut remedy = Remedy {
+            settings: Some(settings.source.clone()),
+            ..Remedy::default()
+        };
         for (setting, entries) in &self.entries {
             let notes = |what: &str| -> Vec<_> {
                 let note = |(entry, users)| format!("# {what}: {entry}, for {}", some_of(users));
@@ -94,6 +128,24 @@ impl Needs {
                 "# A token for {API_AUDIENCE} lets its receiver act as that account. Name the receiver's own audience where it has one."
             ));
         }
+        let lists = [
+            settings::GRANTS,
+            settings::HOSTS,
+            settings::ACCOUNTS,
+            settings::VAULTS,
+            settings::SECRET_NAMES,
+        ];
+        let overridden = lists
+            .into_iter()
+            .filter(|it| settings.overridden.contains(*it) && !remedy.values.is_empty());
+        let overridden: Vec<_> = overridden
+            .map(|it| format!("# {it} is set by extraArgs or env, which wins over these values."))
+            .collect();
+        remedy.value_notes.extend(overridden);
+        if !self.left_out.is_empty() {
+            let objects = some_of(&self.left_out);
+            (remedy.value_notes).push(format!("# Not covered, so see their findings: {objects}"));
+        }
         remedy
     }
 }
@@ -112,7 +164,7 @@ impl Remedy {
     /// A file for `helm upgrade --values`.
     pub fn values(&self) -> Vec<String> {
         if self.values.is_empty() {
-            return Vec::new();
+            return self.value_notes.clone();
         }
         let yaml = serde_saphyr::to_string(&self.values).expect("JSON can be written as YAML");
         (self

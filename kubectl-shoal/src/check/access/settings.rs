@@ -1,6 +1,6 @@
 //! The settings that a shard would have, as its variables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
 use clap::{Arg, ArgAction, Args, Command};
@@ -27,6 +27,10 @@ pub const PROJECTED_TOKEN: &str = "/var/run/secrets/keda-vault/token";
 pub struct Settings {
     /// Shoal's own.
     pub namespace: String,
+    /// Where they were found, in words.
+    pub source: String,
+    /// The variables that a flag or an `env` entry sets, in place of their chart values.
+    pub overridden: BTreeSet<String>,
     variables: BTreeMap<String, String>,
 }
 
@@ -40,6 +44,8 @@ impl Settings {
     pub fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.into(),
+            source: "the chart's defaults".into(),
+            overridden: BTreeSet::new(),
             variables: BTreeMap::new(),
         }
     }
@@ -74,6 +80,7 @@ impl Settings {
         };
         if let Some(variable) = variable {
             self.set(variable, value);
+            self.overridden.insert(variable.into());
         }
     }
 
@@ -109,16 +116,15 @@ impl Settings {
         let credentials: CredentialArgs = parse(&credentials)?;
         let cluster: ClusterArgs =
             parse(&[("POD_NAMESPACE".into(), self.namespace.clone())].into())?;
+        let cluster = cluster.with_client(client.clone());
         let backends = Backends::new(shoal_scalers::Settings {
-            kube: Some(client.clone()),
+            kube: Some(client),
+            secrets: credentials.secrets(&cluster),
             cloud: credentials.cloud(),
             gcp_credentials_dir: self.get(GCP_KEYS).map(Into::into),
             ..Default::default()
         })?;
-        Ok((
-            Resolver::new(cluster.with_client(client), &credentials),
-            backends,
-        ))
+        Ok((Resolver::new(cluster, &credentials), backends))
     }
 }
 

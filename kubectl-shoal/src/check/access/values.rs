@@ -23,8 +23,13 @@ struct Values(Value);
 
 /// The values are for a release in the namespace of what is `installed`.
 pub fn settings(path: &Path, installed: Settings) -> Result<Settings> {
-    let settings = Values::read(path).and_then(|values| values.settings(&installed));
-    settings.with_context(|| path.display().to_string())
+    let (settings, name) = (
+        Values::read(path).and_then(|it| it.settings(&installed)),
+        path.display(),
+    );
+    let mut settings = settings.with_context(|| name.to_string())?;
+    settings.source = format!("{name}, for the namespace {}", settings.namespace);
+    Ok(settings)
 }
 
 impl Values {
@@ -129,6 +134,7 @@ impl Values {
         for variable in variables.into_iter().flatten().flatten() {
             if let Some((name, value)) = variable["name"].as_str().zip(scalar(&variable["value"])) {
                 settings.set(name, value);
+                settings.overridden.insert(name.into());
             }
         }
         for (flag, value) in self.at("extraArgs.keda").as_object().into_iter().flatten() {

@@ -101,6 +101,9 @@ impl Definition for Config {
 }
 
 fn with_own_parameter_names(error: ConfigError) -> ConfigError {
+    if error.is_refusal() {
+        return error;
+    }
     let message = error.to_string();
     ConfigError::new(
         message

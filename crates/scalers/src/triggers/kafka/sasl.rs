@@ -8,13 +8,16 @@ use kafka_protocol::{
 };
 use rsasl::prelude::{Mechname, SASLClient, SASLConfig};
 
+use super::Address;
 use super::connection::Greeting;
 use crate::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
     aws::{Identity, Region, SigV4},
     cloud::{Audience, Hosts},
     http::{Grant, Tokens},
+    lending::{AllowedHosts, Destination},
     params::Pairs,
+    tls::Tls,
 };
 
 /// The broker chooses how much work the client does. Kafka itself allows 16,384.
@@ -72,13 +75,20 @@ pub struct Msk {
 pub struct MskTokens {
     signer: Arc<SigV4>,
     lent: Option<(Hosts, bool)>,
+    allowed: Option<Arc<AllowedHosts>>,
 }
 
 impl MskTokens {
     /// Each broker is checked, since a cluster may advertise any host.
-    async fn get(&self, broker: &str) -> Result<Secret, ReadError> {
+    async fn get(&self, broker: &Address) -> Result<Secret, ReadError> {
         if let Some((hosts, is_secure)) = &self.lent {
-            (hosts.allow(broker, *is_secure, Audience::Msk))
+            (hosts.allow(&broker.host, *is_secure, Audience::Msk))
+                .map_err(|why| ReadError::new(ErrorKind::Refused, why))?;
+        }
+        // MSK's names need no entry, so the cluster that advertised this one may be the tenant's.
+        let is_msks = Audience::Msk.runs(&broker.host.to_ascii_lowercase());
+        if let Some(allowed) = self.allowed.as_ref().filter(|_| !is_msks) {
+            (allowed.allow(Destination::new(broker, Some(&Tls::default()))))
                 .map_err(|why| ReadError::new(ErrorKind::Refused, why))?;
         }
         self.signer.kafka_token().await
@@ -132,6 +142,7 @@ impl Sasl {
                             backends,
                         )?,
                         lent: msk.lent.map(|is_secure| (Hosts::of(backends), is_secure)),
+                        allowed: backends.allowed_hosts(),
                     }),
                 },
                 extensions: extensions.clone(),
@@ -242,7 +253,7 @@ impl Exchange<'_, '_> {
     ) -> Result<SaslAuthenticateResponse, ReadError> {
         let token = match issuer {
             Issuer::OAuth(tokens) => tokens.get().await?,
-            Issuer::Msk(tokens) => tokens.get(&self.greeting.broker.host).await?,
+            Issuer::Msk(tokens) => tokens.get(self.greeting.broker).await?,
         };
         let (token, extensions) = (token.expose(), extensions.expose());
         if token.contains(char::is_control) {

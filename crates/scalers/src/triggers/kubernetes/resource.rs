@@ -82,6 +82,11 @@ impl Config {
 impl Definition for Config {
     fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
         let kind = self.kind.as_str().to_lowercase();
+        if kind == "secret" {
+            let secrets = &context.backends.settings().secrets;
+            (context.backends)
+                .enforce(secrets.allow(context.trigger.namespace, &self.name.to_string()))?;
+        }
         let metric = format!("{kind}-{}-{}", self.name, self.data_key);
         Ok(Source::external(Resource {
             object: Query::object(context, &format!("{kind}s"), &self.name)?,

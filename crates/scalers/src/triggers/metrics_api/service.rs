@@ -49,9 +49,14 @@ impl Service {
 
     /// The Service's name in DNS, if `url` only begins like it, as `api.example.com` does.
     pub fn other_name(&self, url: &Url) -> Option<String> {
-        let third = url.domain().unwrap_or_default().split('.').nth(2);
-        let is_other = third.is_some_and(|label| label != "svc");
-        is_other.then(|| format!("{}.{}.svc", self.name, self.namespace))
+        let own = format!("{}.{}", self.name, self.namespace);
+        let rest = url
+            .domain()
+            .unwrap_or_default()
+            .trim_end_matches('.')
+            .strip_prefix(&own);
+        let is_own = matches!(rest, Some("" | ".svc" | ".svc.cluster.local"));
+        (!is_own).then(|| format!("{own}.svc"))
     }
 
     /// At least one address, and one for each pod.

@@ -1,5 +1,5 @@
-# Names the HPA and slows its scaling down. The workload has no replicas or three and more, and
-# gets its first count back when the ScaledObject is deleted.
+# Names the HPA and slows its scaling down. The workload has either no replicas or at least three,
+# and gets its original count back when the ScaledObject is deleted.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

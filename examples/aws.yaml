@@ -1,5 +1,5 @@
 # A trigger for each AWS service. Keep those that you need, and replace the names.
-# The chart value cloudIdentity.grants must have NAMESPACE=arn:aws:iam::123456789012:role/shop-reader.
+# The chart value cloudIdentity.grants must include NAMESPACE=arn:aws:iam::123456789012:role/shop-reader.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

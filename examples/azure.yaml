@@ -1,5 +1,5 @@
 # A trigger for each Azure service. Keep those that you need, and replace the names.
-# The chart value cloudIdentity.grants must have NAMESPACE=operator.
+# The chart value cloudIdentity.grants must include NAMESPACE=operator.
 # The hosts of Service Bus and Event Hubs must also be in cloudIdentity.hosts.
 apiVersion: apps/v1
 kind: Deployment

@@ -1,4 +1,4 @@
-# Scales on CPU and memory, which needs metrics-server. Neither can wake a workload, so one replica stays.
+# Scales on CPU and memory, which needs metrics-server. Neither can scale up from zero, so one replica stays.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

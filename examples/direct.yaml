@@ -1,4 +1,4 @@
-# Scaled by its shard, with no HPA. It rests at one replica, and runs 3 to 50 while there is work.
+# Shoal scales this workload without an HPA. It has one replica when idle, and 3 to 50 while there is work.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

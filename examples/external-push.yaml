@@ -110,7 +110,7 @@ spec:
   triggers:
     - type: external-push
       metadata:
-        # The operator dials this, so it names the namespace: change `default` to yours.
+        # Shoal connects from its own namespace, so the address names this one: change `default` to yours.
         scalerAddress: external-push-scaler.default.svc:9090
-        # Any other key is for the scaler.
+        # Any other key is passed to the scaler.
         peak: "30"

@@ -1,4 +1,4 @@
-# After more than three failed reads in a row, keeps the present replicas, and four at least.
+# After more than three failed reads in a row, the workload keeps its current replicas, or grows to four.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,5 +1,5 @@
 # A trigger for each Google Cloud service but Pub/Sub. Keep those that you need, and replace the names.
-# The chart value cloudIdentity.grants must have NAMESPACE=operator.
+# The chart value cloudIdentity.grants must include NAMESPACE=operator.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

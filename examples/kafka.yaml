@@ -1,5 +1,5 @@
 # A broker, a producer that sends 1,000 orders every ten minutes, and two groups of slow consumers.
-# The operator dials the broker, so its address names the namespace: change `default` to yours.
+# Shoal connects from its own namespace, so the broker's address names this one: change `default` to yours.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

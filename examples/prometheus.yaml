@@ -1,4 +1,4 @@
-# One replica for every 100 requests a second, and none below 1. Set serverAddress to your Prometheus.
+# One replica for every 100 requests a second, and no replicas at 1 a second or less. Set serverAddress to your Prometheus.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -56,7 +56,7 @@ fn json_has_each_findings_place() {
     });
     assert_eq!(
         report,
-        json!({"objects": 1, "errors": 0, "warnings": 1, "findings": [finding]})
+        json!({"objects": 1, "errors": 0, "warnings": 1, "findings": [finding], "settings": null, "values": {}, "annotations": {}})
     );
 }
 

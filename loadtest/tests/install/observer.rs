@@ -90,7 +90,7 @@ async fn an_observer_reports_differences_beside_keda_and_writes_nothing_abroad()
     let terminal = Terminal::open(plane.sandbox(), Some(plane.kubeconfig())).await?;
     let install = r#"helm install trial "$SHOAL_CHART" -n trial --create-namespace \
         --set observeOnly=true,observeGrace=1s \
-        --set-json 'permissions.operator.restrict.serviceAccountTokenCreationRoles=[{"namespace":"blog","name":"default"}]'
+        --set-json 'permissions.operator.restrict.serviceAccountTokenCreationRoles=[{"namespace":"blog","name":"default","audience":"metrics"}]'
         ! kubectl auth can-i get pods --subresource exec -n shop --as system:serviceaccount:trial:shoal-operator"#;
     terminal.run(install).await?;
     let coordinator = start(plane, "trial", Role::Coordinator, "trial-coordinator").await?;

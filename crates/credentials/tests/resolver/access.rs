@@ -63,7 +63,7 @@ async fn restricted_access_gives_a_namespace_no_secret_of_its_own_or_shoals() ->
     let mut own = shard.object(&ns).auth("auth").env(&["password"]);
     assert_eq!(own.values().await?, json!({}));
     let gaps = [
-        r#"Secret "db" is not read, since Secret access is restricted to the namespace "restricted-home""#,
+        r#"Secret "db" is not read, since Secret access is restricted to the namespace "restricted-home" by the chart value permissions.operator.restrict.secret"#,
         r#"container "c0" has no variable "password""#,
     ];
     assert_eq!(own.resolve().await?.gaps, gaps);

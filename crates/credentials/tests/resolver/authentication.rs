@@ -110,7 +110,7 @@ async fn a_file_replaces_the_other_sources_and_is_followed() -> Result<()> {
 
     let unset = Shard::start(&[]).await?;
     let error = unset.object(&ns).cluster_auth("file").error().await;
-    assert!(error.ends_with("root-path is not set"), "{error}");
+    assert!(error.contains("root-path in the chart value"), "{error}");
 
     let flag = format!("--filepath-auth-root-path={}", root.path().display());
     let shard = Shard::start(&[&flag]).await?;

@@ -327,7 +327,7 @@ async fn msk_is_sent_a_signed_url_as_its_token() -> Result<()> {
         spec.refused("needs `awsRegion`");
         let spec = spec.with("awsRegion", "eu-west-1");
         cloud.configure(|it| it.identity_hosts = vec!["clouds".into()]);
-        spec.fails("may not be sent").await?;
+        spec.refused("may not be sent");
         cloud.configure(|_| {});
         spec.fails("OAUTHBEARER").await?;
 

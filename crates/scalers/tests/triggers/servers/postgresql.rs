@@ -280,7 +280,7 @@ async fn without_sslmode_a_password_is_used_only_for_scram() -> Result<()> {
         7.0
     );
     for (user, words) in [("clear", "in the clear: set `sslmode`"), ("hashed", "MD5")] {
-        assert_eq!(login(user, "").fails(words).await?, ErrorKind::Auth);
+        assert_eq!(login(user, "").fails(words).await?, ErrorKind::Refused);
         for allowed in [
             login(user, "").auth("ca", &authority),
             login(user, "").with("unsafeSsl", "true"),

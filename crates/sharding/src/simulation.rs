@@ -238,7 +238,7 @@ impl World {
 
         for (index, a) in self.operators.iter().enumerate() {
             for b in &self.operators[..index] {
-                let apart = |x: SlotSet| b.reach(now).all(|y| x.is_disjoint(&y));
+                let apart = |x: SlotSet| b.reach(now).all(|y| x.without(&y) == x);
                 let elapsed = now - self.start;
                 assert!(
                     a.reach(now).all(apart),

@@ -65,10 +65,6 @@ impl SlotSet {
         *self == Self::default()
     }
 
-    pub fn is_disjoint(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).all(|(a, b)| a & b == 0)
-    }
-
     pub fn union(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
     }

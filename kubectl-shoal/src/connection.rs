@@ -172,7 +172,8 @@ impl Connection {
         let answer = self.call(self.client.request(request)).await;
         answer.map_err(|error| match error.downcast_ref() {
             Some(Refused { code: 404, .. }) => anyhow::anyhow!(
-                "the cluster's external metrics API is not served by a Shoal that knows this plugin"
+                "the cluster's external metrics API does not know this request. \
+                 Check that Shoal is installed, and that it is no older than this plugin"
             ),
             _ => error,
         })

@@ -1,24 +1,18 @@
 //! `explain`: gathers what the cluster and the owning shard know. `verdict` and `text` tell it.
 
+mod account;
 mod find;
 mod text;
 mod verdict;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-use k8s_openapi::api::{
-    autoscaling::v2::{HorizontalPodAutoscaler, HorizontalPodAutoscalerStatus},
-    core::v1::Event,
-};
-use kube::{
-    Api, ResourceExt,
-    api::{DynamicObject, ListParams},
-};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use shoal_api::{Conditions, insight::Explanation};
+use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, core::v1::Event};
+use kube::{Api, ResourceExt, api::ListParams};
+use serde::Deserialize;
+use shoal_api::Conditions;
 
-use crate::{connection::Connection, kinds::Kind};
+use self::account::{Account, Decision, Hpa, without_selector};
+use crate::connection::Connection;
 
 const MAX_DECISIONS: usize = 10;
 /// The events that tell of scaling, Shoal's and the HPA's.
@@ -41,42 +35,6 @@ const DECISIONS: [&str; 12] = [
 pub struct Args {
     /// A ScaledObject, a ScaledJob or a workload. KIND/NAME says which, as in so/web or deploy/web
     pub name: String,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Account {
-    kind: Kind,
-    namespace: String,
-    name: String,
-    /// Such as `Deployment web`.
-    workload: Option<String>,
-    /// Why it is as it is, in sentences.
-    summary: Vec<String>,
-    conditions: Conditions,
-    /// `None` if the shard could not be asked.
-    facts: Option<Explanation>,
-    hpa: Option<Hpa>,
-    /// The oldest first.
-    decisions: Vec<Decision>,
-    /// What could not be found out, and why.
-    unknown: Vec<String>,
-    #[serde(skip)]
-    object: DynamicObject,
-}
-
-#[derive(Serialize)]
-struct Hpa {
-    name: String,
-    #[serde(flatten)]
-    status: HorizontalPodAutoscalerStatus,
-}
-
-#[derive(Serialize)]
-struct Decision {
-    time: Timestamp,
-    reason: String,
-    message: String,
 }
 
 pub async fn gather(connection: &Connection, args: &Args) -> Result<Account> {
@@ -154,18 +112,10 @@ async fn decisions(
         Some(Decision {
             time: time.or(event.event_time.map(|time| time.0))?,
             reason: event.reason.filter(|it| DECISIONS.contains(&it.as_str()))?,
-            message: event.message?,
+            message: without_selector(&event.message?),
         })
     };
     let events = connection.call(api.list(&params)).await?;
     Ok(events.into_iter().filter_map(decision).collect())
 }
 
-impl Account {
-    /// A field of the spec, by its JSON pointer.
-    fn spec(&self, pointer: &str) -> &Value {
-        self.object.data["spec"]
-            .pointer(pointer)
-            .unwrap_or(&Value::Null)
-    }
-}

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use shoal_api::insight::{Explanation, TriggerFacts};
 use shoal_scaling::rules::DEFAULT_MAX_REPLICAS;
 
-use super::Account;
+use super::account::{Account, without_selector};
 use crate::output::{Page, Printable, counted, span};
 
 impl Printable for Account {
@@ -25,7 +25,7 @@ impl Printable for Account {
                     page.row([
                         format!("{}:", it.kind),
                         format!("{:?}", it.status),
-                        it.message.to_string(),
+                        without_selector(&it.message),
                     ]);
                 }
             }
@@ -42,7 +42,7 @@ impl Printable for Account {
         }
         for gap in &self.unknown {
             page.line("");
-            page.line(format!("Left out: {gap}"));
+            page.line(format!("This answer is incomplete, because the plugin {gap}"));
         }
     }
 }

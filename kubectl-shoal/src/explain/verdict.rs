@@ -10,7 +10,7 @@ use shoal_api::{
 };
 use shoal_scaling::{Controls, rules::DEFAULT_MAX_REPLICAS};
 
-use super::{Account, Hpa};
+use super::account::{Account, Hpa, without_selector};
 use crate::output::{counted, span};
 
 pub fn of(account: &Account) -> Vec<String> {
@@ -65,11 +65,10 @@ pub fn of(account: &Account) -> Vec<String> {
 
 fn activity(account: &Account, facts: &Explanation, active: bool, controls: Controls) -> String {
     let count = |field| account.spec(field).as_i64();
-    let rest = count("/idleReplicaCount")
-        .or(count("/minReplicaCount"))
-        .unwrap_or(0);
+    let idle = count("/idleReplicaCount");
+    let rest = idle.or(count("/minReplicaCount")).unwrap_or(0);
     let can_sleep =
-        account.workload.is_some() && (rest == 0 || count("/idleReplicaCount").is_some());
+        account.workload.is_some() && (rest == 0 || idle.is_some());
     let subject = if facts.formula.is_some() {
         "the formula"
     } else {
@@ -85,7 +84,9 @@ fn activity(account: &Account, facts: &Explanation, active: bool, controls: Cont
         _ if facts.triggers.is_empty() => {
             "It is always active: it has only cpu and memory triggers.".into()
         }
-        _ if active && facts.fallback_replicas.is_some() => "It counts as active.".into(),
+        _ if active && facts.fallback_replicas.is_some_and(|it| i64::from(it) > idle.unwrap_or(0)) => {
+            "It is treated as active, because fallback is in effect.".into()
+        }
         _ if active => format!("It is active: {subject} is above its activation threshold."),
         _ if facts.failing || facts.fallback_replicas.is_some() => {
             "No trigger that can be read is active.".into()
@@ -95,8 +96,9 @@ fn activity(account: &Account, facts: &Explanation, active: bool, controls: Cont
             format!("It is idle, and goes to {rest} when its cooldown ends in {left}.")
         }
         None if can_sleep && facts.replicas.map(i64::from) == Some(rest) => {
+            let rest = counted(rest, "replica");
             format!(
-                "It is idle, and rests there until {subject} is above its activation threshold."
+                "It is idle, and stays at {rest} until {subject} is above its activation threshold."
             )
         }
         None => "It is idle: nothing is above its activation threshold.".into(),
@@ -114,9 +116,12 @@ fn failures(facts: &Explanation) -> Option<String> {
         None if facts.failing && facts.jobs.is_some() => {
             Some("A trigger is failing, and asks for no Jobs.".into())
         }
-        None => {
-            (facts.failing).then(|| "Something has no value, so nothing is scaled down.".into())
+        None if facts.formula.iter().any(|it| it.error.is_some()) => {
+            Some("The formula gives no result, so the workload is not scaled down.".into())
         }
+        None => facts.failing.then(|| {
+            "A trigger is failing or lacks some data, so the workload is not scaled down.".into()
+        }),
     }
 }
 
@@ -152,7 +157,7 @@ fn of_hpa(Hpa { name, status }: &Hpa) -> Vec<String> {
         "ScalingLimited" => it.status == "True",
         _ => it.status == "False" || it.reason.iter().any(|it| it.ends_with("Stabilized")),
     });
-    let restraints = restraints.filter_map(|it| it.message.as_ref());
+    let restraints = restraints.filter_map(|it| it.message.as_deref().map(without_selector));
     let wanted = counted(status.desired_replicas, "replica");
     std::iter::once(format!("The HPA {name} has settled on {wanted}."))
         .chain(restraints.map(|message| format!("The HPA says: {message}.")))

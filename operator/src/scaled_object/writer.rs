@@ -5,7 +5,7 @@ use std::time::Instant;
 use shoal_api::{ScaledObjectSpec, ScaledObjectStatus};
 use shoal_cluster::{Key, Priority};
 use shoal_scaling::{
-    Failure, Mode,
+    Answer, Failure, Mode,
     object::{Cause, Change, Driver, Policy, Purpose},
     retry::FailureKind,
     status::Report,
@@ -121,7 +121,7 @@ impl Executor for Writer {
             Ok(replicas) => {
                 run.state.rivalry.last_set = Some(replicas.count);
                 run.replicas = Some(replicas);
-                tell(run, plan.as_deref(), change.cause, &what);
+                tell(run, plan.as_deref(), change, &what);
                 Ok(())
             }
             Err(error) => {
@@ -165,12 +165,12 @@ impl Run<'_> {
 }
 
 /// `what` is the workload and its two counts. The reasons are KEDA's and the HPA's own.
-fn tell(run: &Run, plan: Option<&Plan>, cause: Cause, what: &str) {
+fn tell(run: &Run, plan: Option<&Plan>, change: Change, what: &str) {
     let (shard, record) = (run.shard, run.record);
-    match cause {
+    match change.cause {
         Cause::Activation => {
-            let why = plan.map(why_active).unwrap_or_default();
-            let message = format!("Scaled {what}, {why}");
+            let why = plan.map(|plan| why_active(run, plan, change.from));
+            let message = format!("Scaled {what}, {}", why.unwrap_or_default());
             record.inform(shard, "KEDAScaleTargetActivated", message);
         }
         Cause::Deactivation => {
@@ -190,16 +190,31 @@ fn tell(run: &Run, plan: Option<&Plan>, cause: Cause, what: &str) {
     }
 }
 
-fn why_active(plan: &Plan) -> String {
+fn why_active(run: &Run, plan: &Plan, replicas: i32) -> String {
     if plan.policy.controls.force_activation {
         return "caused by forced activation annotation".into();
     }
-    let specs = plan.policy.metrics.specs.iter();
-    let active = specs.zip(Summary::of(&plan.triggers, 0).active);
+    let metrics = &plan.policy.metrics;
+    let active = metrics.specs.iter().zip(Summary::of(&plan.triggers, 0).active);
     let active = active.filter(|(_, is_active)| *is_active);
-    let names = active.map(|(spec, _)| summary::scaler_name(spec));
-    match names.collect::<Vec<_>>().join(";") {
-        names if names.is_empty() => "caused by a push, the formula or fallback".into(),
-        names => format!("triggered by {names}"),
+    let names: Vec<_> = active.map(|(spec, _)| summary::scaler_name(spec)).collect();
+    if !names.is_empty() {
+        return format!("triggered by {}", names.join(";"));
     }
+    let poll = plan.triggers.reader.lock().poller.last().cloned();
+    let falls_back = |answer| matches!(answer, Answer::Fallback(_));
+    match poll.filter(|poll| metrics.assess(&poll.samples, replicas).active) {
+        _ if metrics.specs.is_empty() => "because cpu and memory triggers are always active",
+        Some(poll) if metrics.answers(&poll.samples).any(falls_back) => {
+            "because a trigger keeps failing and fallback asks for replicas"
+        }
+        Some(_) if metrics.modifiers.is_some() => {
+            "because the formula's result is above its activation target"
+        }
+        _ if run.state.decisions.is_pushed(Instant::now()) => {
+            "because a trigger's backend announced that there is work"
+        }
+        _ => "because a trigger was active a moment ago",
+    }
+    .into()
 }

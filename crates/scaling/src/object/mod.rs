@@ -185,6 +185,11 @@ impl State {
         &self.activity
     }
 
+    /// Whether a recent push still counts as activity.
+    pub fn is_pushed(&self, now: Instant) -> bool {
+        (self.pushed_until.as_deref()).is_some_and(|until| now < *until)
+    }
+
     /// The count that the workload has been paused at.
     pub fn paused_at(&self) -> Option<i32> {
         self.paused_at

@@ -149,7 +149,7 @@ impl State {
         if let Some(at) = work.max(poller.take_active_at()) {
             self.activity.saw_work(now.wall_at(at));
         }
-        all.active |= (self.pushed_until.as_deref()).is_some_and(|until| now.instant < *until);
+        all.active |= self.is_pushed(now.instant);
         let active = all.active || policy.controls.force_activation;
         if active || poller.last().is_some() {
             self.activity.set_active(active, now.wall);

@@ -17,7 +17,7 @@ use shoal_cluster::{Change, Cluster, Priority, watch_named};
 
 use crate::{
     refusal::Refusal,
-    trust::{CONFIG_MAP, Holder, NAMESPACE, Trust},
+    client_authorities::{CONFIG_MAP, Caller, NAMESPACE, ClientAuthorities},
 };
 
 /// How long a verdict stands, as in other aggregated API servers.
@@ -25,7 +25,7 @@ pub const VERDICT_TTL: Duration = Duration::from_secs(10);
 const MAX_VERDICTS: u64 = 1024;
 const MAX_TOKEN: usize = 16 * 1024;
 /// Kubernetes puts every user in one of these groups.
-const STANDINGS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
+const BUILT_IN_GROUPS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct User {
@@ -40,8 +40,8 @@ type Fingerprint = Box<[u8]>;
 
 pub struct Authenticator {
     cluster: Cluster,
-    trust: RwLock<Option<Arc<Trust>>>,
-    certificates: Cache<Fingerprint, Holder>,
+    authorities: RwLock<Option<Arc<ClientAuthorities>>>,
+    certificates: Cache<Fingerprint, Caller>,
     tokens: Cache<Fingerprint, Option<User>>,
 }
 
@@ -49,14 +49,14 @@ impl Authenticator {
     pub fn new(cluster: Cluster) -> Self {
         Self {
             cluster,
-            trust: RwLock::default(),
+            authorities: RwLock::default(),
             certificates: verdicts(),
             tokens: verdicts(),
         }
     }
 
     pub fn health(&self) -> Result<(), String> {
-        match *self.trust.read() {
+        match *self.authorities.read() {
             Some(_) => Ok(()),
             None => Err(format!(
                 "has not read the ConfigMap {NAMESPACE}/{CONFIG_MAP}"
@@ -65,15 +65,15 @@ impl Authenticator {
     }
 
     /// Follows the cluster's authorities as they rotate.
-    pub async fn follow_trust(&self) {
+    pub async fn follow_authorities(&self) {
         let mut changes = watch_named::<ConfigMap>(self.cluster.api(NAMESPACE), CONFIG_MAP).boxed();
         while let Some(change) = changes.next().await {
             let Change::Applied(map) = change else {
                 continue;
             };
-            match Trust::parse(&map.data.unwrap_or_default()) {
-                Ok(trust) => {
-                    *self.trust.write() = Some(trust.into());
+            match ClientAuthorities::parse(&map.data.unwrap_or_default()) {
+                Ok(authorities) => {
+                    *self.authorities.write() = Some(authorities.into());
                     self.certificates.invalidate_all();
                 }
                 Err(error) => tracing::warn!("cannot use {NAMESPACE}/{CONFIG_MAP}: {error:#}"),
@@ -87,13 +87,13 @@ impl Authenticator {
         chain: &[CertificateDer<'_>],
         headers: &HeaderMap,
     ) -> Result<User, Refusal> {
-        let trust = self.trust.read().clone();
-        if let (Some(trust), Some(leaf)) = (trust, chain.first()) {
-            let judge = async { trust.judge(chain) };
-            let user = match self.certificates.get_with(fingerprint(leaf), judge).await {
-                Holder::Proxy => trust.proxied_user(headers),
-                Holder::User(user) => Some(user),
-                Holder::Stranger => None,
+        let authorities = self.authorities.read().clone();
+        if let (Some(authorities), Some(leaf)) = (authorities, chain.first()) {
+            let caller = async { authorities.identify(chain) };
+            let user = match self.certificates.get_with(fingerprint(leaf), caller).await {
+                Caller::Proxy => authorities.proxied_user(headers),
+                Caller::User(user) => Some(user),
+                Caller::Unknown => None,
             };
             if let Some(mut user) = user {
                 // The API server names no group when it asks for discovery documents itself.
@@ -101,9 +101,9 @@ impl Authenticator {
                     && !user
                         .groups
                         .iter()
-                        .any(|group| STANDINGS.contains(&&**group))
+                        .any(|group| BUILT_IN_GROUPS.contains(&&**group))
                 {
-                    user.groups.push(STANDINGS[0].into());
+                    user.groups.push(BUILT_IN_GROUPS[0].into());
                 }
                 return Ok(user);
             }

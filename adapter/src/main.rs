@@ -5,6 +5,7 @@ mod api;
 mod authentication;
 mod authorization;
 mod check;
+mod client_authorities;
 mod discovery;
 mod insight;
 mod metrics;
@@ -12,7 +13,6 @@ mod peer;
 mod refusal;
 mod routing;
 mod selector;
-mod trust;
 
 use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
@@ -94,7 +94,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let work = async {
         tokio::select! {
             () = server.serve(api::routes(adapter.clone()), stopping) => {}
-            () = adapter.authenticator.follow_trust() => {}
+            () = adapter.authenticator.follow_authorities() => {}
             () = adapter.shards.follow_table(&cluster) => {}
             _ = join(shoal_cluster::identity::follow(&cluster, &identity), permissions.confirm()) => {}
         }

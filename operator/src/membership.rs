@@ -12,7 +12,7 @@ use kube::{
     api::{ObjectMeta, PostParams},
 };
 use shoal_cluster::{Error, OrMissing, lease, table, within};
-use shoal_sharding::{Member, Ownership, Standing, Table};
+use shoal_sharding::{Member, Ownership, MemberState, Table};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -70,7 +70,7 @@ impl<'a> Membership<'a> {
                 name: self.name.into(),
                 address: self.address.clone(),
             }),
-            standing: Standing::Serving,
+            state: MemberState::Serving,
             acknowledged: None,
         });
         let mut lease = OwnLease {
@@ -92,7 +92,7 @@ impl<'a> Membership<'a> {
             tracing::warn!("the Lease was taken or deleted, so every slot is dropped");
         } else {
             let mut member = member.borrow().clone();
-            member.standing = Standing::Gone;
+            member.state = MemberState::Gone;
             if let Err(error) = lease.write(&member).await {
                 tracing::warn!(%error, "cannot give the Lease up; it will expire");
             }
@@ -124,7 +124,7 @@ impl<'a> Membership<'a> {
 /// Once `stopping`, asks for the slots to be moved, and waits until they have been.
 async fn drain(stopping: &CancellationToken, member: &watch::Sender<Member>, fence: &Fence) {
     stopping.cancelled().await;
-    member.send_modify(|member| member.standing = Standing::Draining);
+    member.send_modify(|member| member.state = MemberState::Draining);
     let mut ownership = fence.ownership.subscribe();
     let moved = ownership.wait_for(|ownership| ownership.held().is_empty());
     if timeout(DRAIN_LIMIT, moved).await.is_err() {
@@ -180,7 +180,7 @@ impl OwnLease {
         // The coordinator took it, it was deleted, or an earlier write of ours landed unanswered.
         let stored = within(self.call_limit(), self.api.get(&member.shard.id)).await;
         let is_ours = |stored: &Lease| {
-            lease::decode(stored).is_some_and(|beat| beat.member.standing != Standing::Gone)
+            lease::decode(stored).is_some_and(|heartbeat| heartbeat.member.state != MemberState::Gone)
         };
         let Some(stored) = stored.or_missing()?.filter(is_ours) else {
             return Ok(Held::Lost);

@@ -192,8 +192,8 @@ pub fn register(shard: Arc<Shard>, per_object: bool) {
     shoal_service::metrics::batched(move |sink| {
         let (objects, jobs) = (shard.scaled_objects.all(), shard.scaled_jobs.all());
         let (mut page, mut triggers) = (Page::default(), BTreeMap::new());
-        page.census(&objects, "scaled_object", &mut triggers);
-        page.census(&jobs, "scaled_job", &mut triggers);
+        page.count_registered(&objects, "scaled_object", &mut triggers);
+        page.count_registered(&jobs, "scaled_job", &mut triggers);
         for (kind, count) in triggers {
             page.add(&TRIGGERS, &[&kind], count);
         }
@@ -220,7 +220,7 @@ impl Page {
         std::mem::take(&mut self.0).into_values().collect()
     }
 
-    fn census<T: Managed>(
+    fn count_registered<T: Managed>(
         &mut self,
         objects: &[Arc<T>],
         kind: &str,

@@ -14,7 +14,7 @@ use kube::{
 };
 use shoal_cluster::{CALL_LIMIT, Change, Cluster, OrMissing, lease, table, watch, within};
 use shoal_sharding::{
-    DecodeError, Epoch, Member, Revision, Roster, Slot, Standing, Table, next_table,
+    DecodeError, Epoch, Member, Revision, LeaseTracker, Slot, MemberState, Table, next_table,
 };
 use tokio::{
     sync::watch::Receiver,
@@ -48,19 +48,19 @@ pub async fn run(cluster: &Cluster, election: &Election, keda: &Keda) {
         label: lease::label(cluster),
         leases: cluster.api(cluster.namespace()),
         tables: cluster.api(cluster.namespace()),
-        roster: Roster::new(lease::DEFAULT_DURATION),
+        tracker: LeaseTracker::new(lease::DEFAULT_DURATION),
     };
     let selected = watcher::Config::default().labels(assigner.label);
     let mut leases = watch(assigner.leases.clone(), selected).boxed();
     let mut tables = table::changes(cluster).boxed();
     let mut next_round = Instant::now();
     loop {
-        let due = (assigner.roster.next_expiry()).map_or(next_round, |at| at.min(next_round));
+        let due = (assigner.tracker.next_expiry()).map_or(next_round, |at| at.min(next_round));
         let is_news = tokio::select! {
             biased;
             Some(change) = leases.next() => match change {
                 Change::Applied(lease) => lease::decode(&lease)
-                    .is_some_and(|beat| assigner.roster.observe(beat, Instant::now())),
+                    .is_some_and(|heartbeat| assigner.tracker.record(heartbeat, Instant::now())),
                 _ => true,
             },
             Some(_) = tables.next() => true,
@@ -81,7 +81,7 @@ struct Assigner {
     label: &'static str,
     leases: Api<Lease>,
     tables: Api<ConfigMap>,
-    roster: Roster,
+    tracker: LeaseTracker,
 }
 
 impl Assigner {
@@ -99,7 +99,7 @@ impl Assigner {
             }
             Err(error) => {
                 election.report(Some(format!("cannot assign slots: {error}")));
-                self.roster.forgive(Instant::now());
+                self.tracker.restart_timers(Instant::now());
                 RETRY
             }
         }
@@ -119,18 +119,18 @@ impl Assigner {
         };
         let selected = ListParams::default().labels(self.label);
         let leases = within(CALL_LIMIT, self.leases.list(&selected)).await?.items;
-        let beats = leases.iter().filter_map(lease::decode).collect();
+        let heartbeats = leases.iter().filter_map(lease::decode).collect();
         let now = Instant::now();
-        let mut members = self.roster.call(current.as_ref(), beats, now);
+        let mut members = self.tracker.sync(current.as_ref(), heartbeats, now);
         measure(current.as_ref(), &members);
         if matches!(*self.keda.borrow(), Presence::Running(_)) {
             // With no shard to go to, every slot is given up and stays unowned.
-            let serving = (members.iter_mut()).filter(|m| m.standing == Standing::Serving);
-            serving.for_each(|member| member.standing = Standing::Draining);
+            let serving = (members.iter_mut()).filter(|m| m.state == MemberState::Serving);
+            serving.for_each(|member| member.state = MemberState::Draining);
         }
 
-        // A taken Lease is still expired to the roster, so the next round follows at once.
-        for (id, _) in self.roster.expired(now) {
+        // A taken Lease is still expired to the tracker, so the next round follows at once.
+        for (id, _) in self.tracker.expired(now) {
             if let Some(lease) = leases.iter().find(|lease| lease.name_any() == id) {
                 self.take(lease.clone()).await?;
             }
@@ -177,7 +177,7 @@ impl Assigner {
         let named = table.map(Table::shards).unwrap_or_default();
         for member in members {
             let id = &member.shard.id;
-            if member.standing == Standing::Gone && named.iter().all(|shard| shard.id != *id) {
+            if member.state == MemberState::Gone && named.iter().all(|shard| shard.id != *id) {
                 let params = DeleteParams::default();
                 within(CALL_LIMIT, self.leases.delete(id, &params))
                     .await
@@ -189,7 +189,7 @@ impl Assigner {
 }
 
 fn measure(table: Option<&Table>, members: &[Member]) {
-    let serving = members.iter().filter(|m| m.standing == Standing::Serving);
+    let serving = members.iter().filter(|m| m.state == MemberState::Serving);
     let owned = table.map_or(0, |table| table.slots_where(|_| true).len());
     let moving = table.map_or(0, |t| t.slots_where(|grant| grant.handover.is_some()).len());
     METRICS.shards.set(serving.count() as i64);

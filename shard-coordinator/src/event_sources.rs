@@ -12,7 +12,7 @@ use shoal_cloudevents::{CloudEvents, SourceState};
 use shoal_cluster::{Cluster, Error, OrMissing, Priority};
 use tokio::time::sleep;
 
-use crate::{finalizer, survey::Survey};
+use crate::{finalizer, reports::ReportCollector};
 
 /// So a sink that comes and goes costs at most one write in this time.
 const REVIEW_EVERY: Duration = Duration::from_secs(2);
@@ -20,12 +20,12 @@ const UNDELIVERED: &str = "Failed to send events to the configured destination";
 const RETRY_REFUSED: Duration = Duration::from_secs(30);
 
 /// The leader's work, for one term.
-pub async fn lead(cluster: &Cluster, events: &CloudEvents, survey: &Survey) {
+pub async fn lead(cluster: &Cluster, events: &CloudEvents, collector: &ReportCollector) {
     loop {
         let mut pause = REVIEW_EVERY;
         let (mut of_shards, is_complete) = {
-            let findings = survey.findings();
-            (findings.attempts(), findings.is_complete())
+            let reports = collector.reports();
+            (reports.attempts(), reports.is_complete())
         };
         for mut source in events.states() {
             let of_shards = of_shards.remove(&(source.uid.to_string(), source.generation));

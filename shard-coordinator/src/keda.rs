@@ -36,7 +36,7 @@ pub struct Keda {
     presence: watch::Sender<Presence>,
 }
 
-struct Sighting {
+struct SeenLease {
     renewed: Option<Timestamp>,
     /// On this process's clock, since KEDA's may differ.
     live_until: Instant,
@@ -101,7 +101,7 @@ impl Keda {
             return std::future::pending().await;
         }
         let mut changes = pin!(watch_named(Api::all(cluster.client()), &self.lease));
-        let mut seen = HashMap::<Key, Sighting>::new();
+        let mut seen = HashMap::<Key, SeenLease>::new();
         let mut listed = false;
         loop {
             let now = Instant::now();
@@ -124,8 +124,8 @@ impl Keda {
             match change {
                 Change::<Lease>::Applied(lease) => {
                     let key = Key::of(&lease.metadata);
-                    let sighting = Sighting::of(lease, seen.get(&key));
-                    seen.insert(key, sighting);
+                    let latest = SeenLease::of(lease, seen.get(&key));
+                    seen.insert(key, latest);
                 }
                 Change::Deleted(lease) => drop(seen.remove(&Key::of(&lease.metadata))),
                 Change::Listed(listing) => {
@@ -138,7 +138,7 @@ impl Keda {
     }
 }
 
-impl Sighting {
+impl SeenLease {
     fn of(lease: Lease, last: Option<&Self>) -> Self {
         let spec = lease.spec.unwrap_or_default();
         let renewed = spec.renew_time.map(|time| time.0);
@@ -175,23 +175,23 @@ mod tests {
         serde_json::from_value(json!({"spec": spec})).unwrap()
     }
 
-    fn left(sighting: &Sighting) -> Duration {
-        sighting.live_until - Instant::now()
+    fn left(seen: &SeenLease) -> Duration {
+        seen.live_until - Instant::now()
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_lease_that_was_left_behind_or_given_up_holds_nothing_up() {
-        assert!(left(&Sighting::of(lease("keda", 3600), None)).is_zero());
-        assert!(left(&Sighting::of(lease("", 0), None)).is_zero());
+        assert!(left(&SeenLease::of(lease("keda", 3600), None)).is_zero());
+        assert!(left(&SeenLease::of(lease("", 0), None)).is_zero());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_renewal_counts_however_slow_kedas_clock_and_a_relist_does_not() {
-        let first = Sighting::of(lease("keda", 3600), None);
+        let first = SeenLease::of(lease("keda", 3600), None);
         let renewal = lease("keda", 3598);
-        let second = Sighting::of(renewal.clone(), Some(&first));
+        let second = SeenLease::of(renewal.clone(), Some(&first));
         assert_eq!(left(&second), DURATION);
         tokio::time::advance(DURATION).await;
-        assert!(left(&Sighting::of(renewal, Some(&second))).is_zero());
+        assert!(left(&SeenLease::of(renewal, Some(&second))).is_zero());
     }
 }

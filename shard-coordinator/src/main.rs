@@ -16,7 +16,7 @@ mod observer;
 mod page;
 mod registered;
 mod release;
-mod survey;
+mod reports;
 
 use std::{process::ExitCode, sync::Arc, time::Duration};
 
@@ -37,7 +37,7 @@ use crate::{
     keda::{Keda, KedaArgs, Presence},
     labelling::ObjectLabeller,
     page::PageArgs,
-    survey::Survey,
+    reports::ReportCollector,
 };
 
 /// For the events that are still queued at shutdown.
@@ -132,19 +132,19 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
         ..Default::default()
     };
     let resolver =
-        Arc::new(Resolver::new(cluster.clone(), &args.credentials).reaching(http.clone()));
+        Arc::new(Resolver::new(cluster.clone(), &args.credentials).with_settings(http.clone()));
     let cloud_events = CloudEvents::new(&args.cloud_events, cluster.clone(), http);
     cloud_events.authenticate_with(resolver.clone());
     let recorder = recorder.with_listener(cloud_events.clone());
     let authentications = Authentications::new(cluster.clone(), index.clone(), recorder.clone());
     let authentications = Arc::new(authentications);
     registered::register(authentications.clone(), cloud_events.clone());
-    let survey = Arc::new(Survey::new(identity.client()?));
+    let collector = Arc::new(ReportCollector::new(identity.client()?));
     let labeller = ObjectLabeller::new(cluster.clone(), index.clone());
     let on_update = |update: Update| {
         labeller.notice(update);
-        if let Update::Claim(claim) = update {
-            authentications.touch(claim);
+        if let Update::Reference(reference) = update {
+            authentications.touch(reference);
         }
     };
 
@@ -153,7 +153,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             labeller.lead(),
             labelling::label_jobs(&cluster),
             authentications.lead(),
-            event_sources::lead(&cluster, &cloud_events, &survey),
+            event_sources::lead(&cluster, &cloud_events, &collector),
         );
     };
     let lead = async || {
@@ -203,8 +203,8 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             () = authentications.follow() => {}
             () = cloud_events.run() => {}
             () = resolver.run() => {}
-            () = survey.run(&cluster) => {}
-            () = page::serve(&args.page, survey.clone()) => {}
+            () = collector.run(&cluster) => {}
+            () = page::serve(&args.page, collector.clone()) => {}
             () = send_events => {}
             () = keda.follow(&cluster) => {}
             _ = join(shoal_cluster::identity::follow(&cluster, &identity), permissions.confirm()) => {}

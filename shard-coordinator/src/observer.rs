@@ -7,7 +7,7 @@ use shoal_service::Process;
 
 use crate::{
     Args, assignment, certificates::Certificates, election::Election, keda::Keda, page,
-    survey::Survey,
+    reports::ReportCollector,
 };
 
 pub async fn start(args: &Args, cluster: Cluster, process: Process) -> anyhow::Result<()> {
@@ -15,7 +15,7 @@ pub async fn start(args: &Args, cluster: Cluster, process: Process) -> anyhow::R
     let identity = args.identity.load()?;
     let certificates = Certificates::new(&args.certificates, &identity, cluster.clone())?;
     let certificates = Arc::new(certificates);
-    let survey = Arc::new(Survey::new(identity.client()?));
+    let collector = Arc::new(ReportCollector::new(identity.client()?));
     let (keda, stopping) = (Keda::ignored(), process.stopping.clone());
 
     let lead = async || {
@@ -25,8 +25,8 @@ pub async fn start(args: &Args, cluster: Cluster, process: Process) -> anyhow::R
     let work = async {
         tokio::select! {
             () = election.run(&stopping, lead) => {}
-            () = survey.run(&cluster) => {}
-            () = page::serve(&args.page, survey.clone()) => {}
+            () = collector.run(&cluster) => {}
+            () = page::serve(&args.page, collector.clone()) => {}
             () = shoal_cluster::identity::follow(&cluster, &identity) => {}
         }
     };

@@ -28,7 +28,7 @@ impl CloudEvents {
         let work_off = async |key: Key| {
             self.work_off(&key).await;
             self.queue.done(key);
-            self.progress.notify_waiters();
+            self.queue_changed.notify_waiters();
         };
         due.for_each_concurrent(None, work_off).await;
     }

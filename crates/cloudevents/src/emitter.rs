@@ -21,8 +21,8 @@ use crate::{
     event::Event,
     metrics,
     sink::Sinks,
-    source::{Source, SourceState},
-    sources::Sources,
+    source::{EventSource, SourceState},
+    sources::EventSources,
 };
 
 #[derive(Debug, clap::Args)]
@@ -41,11 +41,11 @@ pub struct CloudEventArgs {
 pub struct CloudEvents {
     cluster: Cluster,
     sinks: Sinks,
-    pub(crate) sources: Mutex<Sources>,
+    pub(crate) sources: Mutex<EventSources>,
     /// The sources that have something to send.
     pub(crate) queue: WorkQueue<Key>,
     /// Signalled when a queue may have become empty.
-    pub(crate) progress: Notify,
+    pub(crate) queue_changed: Notify,
 }
 
 impl CloudEvents {
@@ -56,7 +56,7 @@ impl CloudEvents {
             cluster,
             sources: Mutex::default(),
             queue: WorkQueue::default(),
-            progress: Notify::new(),
+            queue_changed: Notify::new(),
         });
         metrics::register(&events);
         events
@@ -116,7 +116,7 @@ impl CloudEvents {
                 }
             }
             self.sinks.sweep();
-            self.progress.notify_waiters();
+            self.queue_changed.notify_waiters();
         }
     }
 
@@ -124,10 +124,10 @@ impl CloudEvents {
         let key = Key::of(&object.metadata);
         let all = &mut self.sources.lock().all;
         let earlier = all.remove(&key);
-        all.insert(key, Source::of(object, earlier, &self.sinks));
+        all.insert(key, EventSource::of(object, earlier, &self.sinks));
     }
 
-    fn route(&self, sources: &mut Sources, event: Arc<Event>) {
+    fn route(&self, sources: &mut EventSources, event: Arc<Event>) {
         for key in sources.route(event) {
             self.queue.add(key, Instant::now());
         }
@@ -144,11 +144,11 @@ impl Listener for CloudEvents {
     fn flushed(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             loop {
-                let progress = self.progress.notified();
+                let queue_changed = self.queue_changed.notified();
                 if self.sources.lock().is_idle() {
                     return;
                 }
-                progress.await;
+                queue_changed.await;
             }
         })
     }

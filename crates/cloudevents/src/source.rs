@@ -37,7 +37,7 @@ pub struct Attempt {
     pub failure: Option<String>,
 }
 
-pub struct Source {
+pub struct EventSource {
     pub state: SourceState,
     pub sink: Option<Arc<Sink>>,
     /// The first is being sent, and stays here until that is settled.
@@ -47,7 +47,7 @@ pub struct Source {
     pub dropped: u64,
 }
 
-impl Source {
+impl EventSource {
     /// An edit keeps the queue and the counts of `earlier`, so that mending a URL loses nothing.
     pub fn of<K: Resource>(object: &Unparsed<K>, earlier: Option<Self>, sinks: &Sinks) -> Self {
         let uid: Arc<str> = object.uid().unwrap_or_default().into();

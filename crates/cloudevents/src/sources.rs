@@ -6,21 +6,21 @@ use shoal_cluster::Key;
 
 use crate::{
     event::Event,
-    source::{QUEUE, Source, SourceState},
+    source::{QUEUE, EventSource, SourceState},
 };
 
 /// Bounds the requests that one event can cause. The first by name count, so all processes agree.
 const MAX_PER_NAMESPACE: usize = 32;
 
-pub struct Sources {
-    pub all: BTreeMap<Key, Source>,
+pub struct EventSources {
+    pub all: BTreeMap<Key, EventSource>,
     /// How many of the two kinds have been neither listed nor refused.
     loading: usize,
     /// What happened while they were loading.
     early: Vec<Arc<Event>>,
 }
 
-impl Default for Sources {
+impl Default for EventSources {
     fn default() -> Self {
         Self {
             all: BTreeMap::new(),
@@ -30,7 +30,7 @@ impl Default for Sources {
     }
 }
 
-impl Sources {
+impl EventSources {
     /// Queues the event, and returns the sources that took it.
     pub fn route(&mut self, event: Arc<Event>) -> Vec<Key> {
         let mut takers = Vec::new();
@@ -87,16 +87,16 @@ mod tests {
     use super::*;
     use crate::sink::Sinks;
 
-    fn sources(keys: impl IntoIterator<Item = Key>) -> Sources {
+    fn sources(keys: impl IntoIterator<Item = Key>) -> EventSources {
         let sinks = Sinks::new("test", "shoal", Default::default());
         let spec: Value = json!({"destination": {"http": {"uri": "http://sink.invalid"}}});
         let source = |key: Key| {
             let metadata = json!({"namespace": key.namespace(), "name": key.name()});
             let text = json!({"metadata": metadata, "spec": spec}).to_string();
             let object: Unparsed<CloudEventSource> = serde_json::from_str(&text).unwrap();
-            (key, Source::of(&object, None, &sinks))
+            (key, EventSource::of(&object, None, &sinks))
         };
-        Sources {
+        EventSources {
             all: keys.into_iter().map(source).collect(),
             loading: 0,
             early: Vec::new(),
@@ -133,7 +133,7 @@ mod tests {
         for number in 0..QUEUE + 10 {
             sources.route(event("shop", number));
         }
-        let Source { queue, dropped, .. } = &sources.all[&key];
+        let EventSource { queue, dropped, .. } = &sources.all[&key];
         assert_eq!((queue.len(), *dropped), (QUEUE, 10));
         assert_eq!([&queue[0].message, &queue[1].message], ["0", "11"]);
     }

@@ -7,7 +7,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{ResourceExt, api::ObjectMeta};
-use shoal_sharding::{Heartbeat, Member, Shard, Standing};
+use shoal_sharding::{Heartbeat, Member, Shard, MemberState};
 
 use crate::Cluster;
 
@@ -50,7 +50,7 @@ pub fn encode_as(label: &str, member: &Member, duration: Duration, over: Option<
         (ACKNOWLEDGED, acknowledged),
         (
             DRAINING,
-            (member.standing == Standing::Draining).then(|| "true".into()),
+            (member.state == MemberState::Draining).then(|| "true".into()),
         ),
     ];
     let annotations = annotations
@@ -65,7 +65,7 @@ pub fn encode_as(label: &str, member: &Member, duration: Duration, over: Option<
             ..ObjectMeta::default()
         },
         spec: Some(LeaseSpec {
-            holder_identity: (member.standing != Standing::Gone).then(|| shard.id.clone()),
+            holder_identity: (member.state != MemberState::Gone).then(|| shard.id.clone()),
             // Rounded up: the coordinator must never wait less than the shard counts on.
             lease_duration_seconds: Some(duration.as_secs_f64().ceil() as i32),
             renew_time: Some(MicroTime(jiff::Timestamp::now())),
@@ -77,12 +77,12 @@ pub fn encode_as(label: &str, member: &Member, duration: Duration, over: Option<
 /// `None` for a Lease that no shard wrote.
 pub fn decode(lease: &Lease) -> Option<Heartbeat> {
     let (id, spec, annotations) = (lease.name_any(), lease.spec.as_ref()?, lease.annotations());
-    let standing = if spec.holder_identity.as_ref() != Some(&id) {
-        Standing::Gone
+    let state = if spec.holder_identity.as_ref() != Some(&id) {
+        MemberState::Gone
     } else if annotations.contains_key(DRAINING) {
-        Standing::Draining
+        MemberState::Draining
     } else {
-        Standing::Serving
+        MemberState::Serving
     };
     let acknowledged = annotations.get(ACKNOWLEDGED);
     Some(Heartbeat {
@@ -92,7 +92,7 @@ pub fn decode(lease: &Lease) -> Option<Heartbeat> {
                 name: annotations.get(NAME)?.clone(),
                 address: annotations.get(ADDRESS)?.clone(),
             }),
-            standing,
+            state,
             acknowledged: acknowledged.and_then(|text| serde_json::from_str(text).ok()),
         },
         duration: Duration::from_secs(spec.lease_duration_seconds?.try_into().ok()?),
@@ -124,17 +124,17 @@ mod tests {
             "spec": {"holderIdentity": "operator-0-1f", "leaseDurationSeconds": 10},
         }))
         .unwrap();
-        let mut beat = decode(&stored).unwrap();
-        assert_eq!(beat.member.standing, Standing::Draining);
+        let mut heartbeat = decode(&stored).unwrap();
+        assert_eq!(heartbeat.member.state, MemberState::Draining);
         let epoch = Epoch(41);
         assert_eq!(
-            beat.member.acknowledged,
+            heartbeat.member.acknowledged,
             Some(Revision { origin: 3, epoch })
         );
-        let write = |beat: &Heartbeat| encode(&beat.member, beat.duration, Some("7".into()));
-        assert_eq!(write(&beat).metadata, stored.metadata);
+        let write = |heartbeat: &Heartbeat| encode(&heartbeat.member, heartbeat.duration, Some("7".into()));
+        assert_eq!(write(&heartbeat).metadata, stored.metadata);
 
-        beat.member.standing = Standing::Gone;
-        assert_eq!(decode(&write(&beat)), Some(beat));
+        heartbeat.member.state = MemberState::Gone;
+        assert_eq!(decode(&write(&heartbeat)), Some(heartbeat));
     }
 }

@@ -14,7 +14,7 @@ use shoal_scalers::Secret;
 
 use crate::{
     Error,
-    source::{Kind, Source},
+    source::{Kind, CredentialSource},
     vault,
 };
 
@@ -79,7 +79,7 @@ struct WithEnv {
 }
 
 impl Content {
-    pub fn parse(source: &Source, json: &str) -> Result<Self, Error> {
+    pub fn parse(source: &CredentialSource, json: &str) -> Result<Self, Error> {
         Ok(match source.kind {
             Kind::Secret => {
                 let data = parse::<WithData<ByteString>>(source, json)?.data;
@@ -167,7 +167,7 @@ struct Token {
 }
 
 /// serde's own messages quote the offending value, so only the place is reported.
-pub(crate) fn parse<T: DeserializeOwned>(source: &Source, json: &str) -> Result<T, Error> {
+pub(crate) fn parse<T: DeserializeOwned>(source: &CredentialSource, json: &str) -> Result<T, Error> {
     let mut json = serde_json::Deserializer::from_str(json);
     let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         let fault = match error.path().iter().next() {
@@ -189,7 +189,7 @@ mod tests {
 
     fn fault(kind: Kind, json: &str) -> String {
         let key = Key::new("", "x");
-        let content = Content::parse(&Source { kind, key }, json);
+        let content = Content::parse(&CredentialSource { kind, key }, json);
         content.err().unwrap().to_string()
     }
 

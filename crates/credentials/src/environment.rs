@@ -105,7 +105,7 @@ impl<'a> Environment<'a> {
 }
 
 /// `None` if the variable is not defined. A gap if it is, but by something that is missing.
-type Definition = Result<Option<Found<Secret>>, Error>;
+type SearchResult = Result<Option<Found<Secret>>, Error>;
 
 struct Search<'a, 'l> {
     lookup: &'a mut Lookup<'l>,
@@ -122,7 +122,7 @@ impl Search<'_, '_> {
         name: &'s str,
         env: &'s [EnvVar],
         depth: usize,
-    ) -> BoxFuture<'s, Definition> {
+    ) -> BoxFuture<'s, SearchResult> {
         async move {
             self.lookup.references.spend(1)?;
             if depth > MAX_NESTING {
@@ -145,7 +145,7 @@ impl Search<'_, '_> {
         .boxed()
     }
 
-    async fn follow(&mut self, variable: &str, source: &EnvVarSource) -> Definition {
+    async fn follow(&mut self, variable: &str, source: &EnvVarSource) -> SearchResult {
         let (kind, name, key, optional) = match (&source.secret_key_ref, &source.config_map_key_ref)
         {
             (Some(to), _) => (Kind::Secret, &to.name, &to.key, to.optional),
@@ -167,7 +167,7 @@ impl Search<'_, '_> {
     }
 
     /// Looks in `envFrom`.
-    async fn imported(&mut self, variable: &str) -> Definition {
+    async fn imported(&mut self, variable: &str) -> SearchResult {
         for import in self.container.env_from.iter().flatten().rev() {
             let prefix = import.prefix.as_deref().unwrap_or_default();
             let Some(key) = variable.strip_prefix(prefix) else {

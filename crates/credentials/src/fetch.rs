@@ -23,7 +23,7 @@ use crate::{
     Error,
     content::{Content, Minted, parse},
     file,
-    source::{Kind, Source, Version},
+    source::{Kind, CredentialSource, Version},
     tokens::TokenArgs,
     vault::{Session, Vaults},
     watches::Header,
@@ -38,7 +38,7 @@ const TOKEN_RETRY: Duration = Duration::from_secs(30);
 
 /// What one read of a source leaves for the next.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct Sessions {
     session: Option<Box<Session>>,
     store: Option<Box<SecretStore>>,
 }
@@ -69,7 +69,7 @@ impl Fetched {
         }
     }
 
-    fn parse(source: &Source, json: &str) -> Self {
+    fn parse(source: &CredentialSource, json: &str) -> Self {
         Self {
             bytes: json.len(),
             ..Self::new(Content::parse(source, json))
@@ -83,9 +83,9 @@ impl Fetched {
 }
 
 impl Fetcher {
-    pub async fn fetch(&self, source: &Source, memory: &mut Memory) -> Fetched {
+    pub async fn fetch(&self, source: &CredentialSource, sessions: &mut Sessions) -> Fetched {
         let failed = |error| Fetched::new(Err(error));
-        if let Some(read) = Box::pin(self.secret_store(source, memory))
+        if let Some(read) = Box::pin(self.secret_store(source, sessions))
             .await
             .transpose()
         {
@@ -101,7 +101,7 @@ impl Fetcher {
         }
     }
 
-    async fn object(&self, source: &Source, resource: &ApiResource) -> Result<Fetched, Error> {
+    async fn object(&self, source: &CredentialSource, resource: &ApiResource) -> Result<Fetched, Error> {
         let namespace = Some(source.key.namespace()).filter(|name| !name.is_empty());
         let collection = core::Request::new(Header::url_path(resource, namespace));
         let request = collection.get(source.key.name(), &Default::default());
@@ -116,7 +116,7 @@ impl Fetcher {
         Ok(Fetched { version, ..fetched })
     }
 
-    async fn token(&self, source: &Source) -> Result<Fetched, Error> {
+    async fn token(&self, source: &CredentialSource) -> Result<Fetched, Error> {
         let accounts = ServiceAccount::url_path(&(), Some(source.key.namespace()));
         let wanted = self.tokens.bound_service_account_token_expiry;
         let audiences = Vec::from_iter(self.tokens.audience(&source.key)?);
@@ -139,7 +139,7 @@ impl Fetcher {
     /// A token for one login.
     pub async fn mint(&self, namespace: &str, account: &str) -> Result<Secret, Error> {
         let (kind, key) = (Kind::Token, Key::new(namespace, account));
-        let source = Source { kind, key };
+        let source = CredentialSource { kind, key };
         match self.token(&source).await?.content? {
             Content::Token(token) => Ok(token),
             _ => Err(Error::unusable(source, "does not exist")),
@@ -149,12 +149,12 @@ impl Fetcher {
     /// `None` for any other kind of source.
     async fn secret_store(
         &self,
-        source: &Source,
-        memory: &mut Memory,
+        source: &CredentialSource,
+        sessions: &mut Sessions,
     ) -> Result<Option<Fetched>, Error> {
         let (values, again) = match &source.kind {
             Kind::Vault(block) => {
-                memory
+                sessions
                     .session
                     .get_or_insert_default()
                     .refresh(block, source, self)
@@ -168,7 +168,7 @@ impl Fetcher {
                     backends,
                 };
                 (
-                    block.read(source, tenant, &mut memory.store).await?,
+                    block.read(source, tenant, &mut sessions.store).await?,
                     CLOUD_POLL,
                 )
             }
@@ -193,7 +193,7 @@ impl Fetcher {
         })
     }
 
-    async fn file(&self, source: &Source) -> Result<Fetched, Error> {
+    async fn file(&self, source: &CredentialSource) -> Result<Fetched, Error> {
         let unreadable = |why: &str| Error::unusable(source, format!("cannot be read: {why}"));
         let json = file::read(self.file_root()?, source.key.name().as_ref()).await;
         let json = json.map_err(|error| unreadable(&error.to_string()))?;
@@ -203,7 +203,7 @@ impl Fetcher {
     /// The answer stays text, because kube logs the whole of one that it cannot parse.
     async fn send(
         &self,
-        source: &Source,
+        source: &CredentialSource,
         request: Result<http::Request<Vec<u8>>, core::request::Error>,
     ) -> Result<Option<String>, Error> {
         let call = self.cluster.call(Priority::Scaling, async {

@@ -16,8 +16,8 @@ use shoal_service::WorkQueue;
 use tokio::sync::Notify;
 
 use crate::{
-    fetch::Memory,
-    source::{Kind, Source},
+    fetch::Sessions,
+    source::{Kind, CredentialSource},
     store::LastRead,
 };
 
@@ -73,11 +73,11 @@ impl Hash for Listener {
 }
 
 pub(crate) struct Tracked {
-    pub source: Source,
+    pub source: CredentialSource,
     /// Never reused, so what was read before a time with no watch cannot be served after it.
     pub id: u64,
     /// Held during a read, so that reads end in the order that they began.
-    pub turn: tokio::sync::Mutex<Memory>,
+    pub read_lock: tokio::sync::Mutex<Sessions>,
     pub last: Mutex<LastRead>,
     listeners: Mutex<HashSet<Listener>>,
 }
@@ -110,9 +110,9 @@ struct Group {
 pub(crate) struct Index {
     pub cluster_namespace: String,
     /// When each source is next to be read on its subscribers' behalf.
-    pub rereads: WorkQueue<Source>,
+    pub rereads: WorkQueue<CredentialSource>,
     /// The same for secret stores, kept apart so that one that hangs holds up no Secret.
-    pub vault_rereads: WorkQueue<Source>,
+    pub vault_rereads: WorkQueue<CredentialSource>,
     pub scope_added: Notify,
     watches_secrets_by_name: bool,
     groups: Mutex<HashMap<Scope, Group>>,
@@ -134,7 +134,7 @@ impl Index {
 
     pub fn subscribe(
         self: &Arc<Self>,
-        source: &Source,
+        source: &CredentialSource,
         subscription: &mut Subscription,
     ) -> Arc<Tracked> {
         let mut groups = self.groups.lock();
@@ -148,9 +148,9 @@ impl Index {
         let key = source.key.clone();
         let tracked = group.sources.entry(key.clone()).or_insert_with(|| {
             Arc::new(Tracked {
-                source: Source { kind, key },
+                source: CredentialSource { kind, key },
                 id: self.next_id.fetch_add(1, Relaxed),
-                turn: Default::default(),
+                read_lock: Default::default(),
                 last: Mutex::default(),
                 listeners: Mutex::default(),
             })
@@ -175,14 +175,14 @@ impl Index {
         }
     }
 
-    pub fn queue(&self, source: &Source) -> &WorkQueue<Source> {
+    pub fn queue(&self, source: &CredentialSource) -> &WorkQueue<CredentialSource> {
         match source.kind {
             Kind::Vault(_) | Kind::Cloud(_) => &self.vault_rereads,
             _ => &self.rereads,
         }
     }
 
-    pub fn scope(&self, source: &Source) -> Scope {
+    pub fn scope(&self, source: &CredentialSource) -> Scope {
         Scope {
             kind: source.kind.clone(),
             cluster_objects: source.key.namespace() == self.cluster_namespace,

@@ -10,7 +10,7 @@ use crate::{
     content::Content,
     error::quoted,
     fetch::Fetcher,
-    source::{Kind, Source},
+    source::{Kind, CredentialSource},
     store::Store,
 };
 
@@ -58,7 +58,7 @@ pub(crate) struct Lookup<'a> {
     /// Set if the trigger is only looked at. Then nothing is read but the API server's objects.
     pub audit: Option<&'a Backends>,
     /// Makes all values from one source come from one version of it.
-    read: HashMap<Source, Content>,
+    read: HashMap<CredentialSource, Content>,
     sources: Budget,
     pub references: Budget,
     pub expanded_bytes: Budget,
@@ -99,7 +99,7 @@ impl<'a> Lookup<'a> {
         name: &str,
     ) -> Result<Found<Content>, Error> {
         self.references.spend(1)?;
-        let source = Source {
+        let source = CredentialSource {
             kind: kind.clone(),
             key: Key::new(namespace, name),
         };
@@ -119,7 +119,7 @@ impl<'a> Lookup<'a> {
         })
     }
 
-    fn admit(&self, source: &Source) -> Found<()> {
+    fn admit(&self, source: &CredentialSource) -> Found<()> {
         let key = &source.key;
         match source.kind {
             Kind::File => Ok(()),

@@ -77,13 +77,13 @@ impl Resolver {
     }
 
     /// Reaches secret stores with these settings, once one is used.
-    pub fn reaching(mut self, settings: Settings) -> Self {
+    pub fn with_settings(mut self, settings: Settings) -> Self {
         self.store.fetcher.vaults.settings = settings;
         self
     }
 
     /// Reaches secret stores with these roots and settings, instead of the default ones.
-    pub fn sharing(mut self, backends: Arc<Backends>) -> Self {
+    pub fn with_backends(mut self, backends: Arc<Backends>) -> Self {
         self.store.fetcher.vaults.backends = Ok(backends).into();
         self
     }

@@ -11,7 +11,7 @@ use crate::{cloud, error::quoted, vault::Block};
 
 /// The key holds the namespace, so nothing read for one namespace can answer for another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Source {
+pub(crate) struct CredentialSource {
     pub kind: Kind,
     pub key: Key,
 }
@@ -112,7 +112,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for CredentialSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.kind.named(self.key.name()))
     }

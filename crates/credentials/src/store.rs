@@ -14,7 +14,7 @@ use crate::{
     content::Content,
     fetch::{Fetched, Fetcher},
     index::{Index, Tracked},
-    source::{Source, Version},
+    source::{CredentialSource, Version},
 };
 
 /// How long a read is kept for other triggers. Where a watch is forbidden, it can be this stale.
@@ -75,11 +75,11 @@ impl Store {
     }
 
     pub async fn read(&self, tracked: &Tracked) -> Outcome {
-        let mut memory = tracked.turn.lock().await;
+        let mut sessions = tracked.read_lock.lock().await;
         if let Some(outcome) = self.recall(tracked) {
             return outcome;
         }
-        let fetched = Box::pin(self.fetcher.fetch(&tracked.source, &mut memory)).await;
+        let fetched = Box::pin(self.fetcher.fetch(&tracked.source, &mut sessions)).await;
         if self.remember(tracked, &fetched) {
             tracked.notify();
         }
@@ -134,7 +134,7 @@ impl Store {
 
     /// Takes note of what a watch has shown. Versions have no order, so one that is older than the
     /// last read costs a read too.
-    pub fn observe(&self, tracked: &Tracked, version: Version) {
+    pub fn note_version(&self, tracked: &Tracked, version: Version) {
         let mut last = tracked.last.lock();
         if last.version != Some(version) {
             last.doubted = true;
@@ -151,7 +151,7 @@ impl Store {
         );
     }
 
-    async fn work_through(&self, queue: &WorkQueue<Source>, at_once: usize) {
+    async fn work_through(&self, queue: &WorkQueue<CredentialSource>, at_once: usize) {
         let due = stream::repeat(()).then(|()| queue.next());
         due.for_each_concurrent(at_once, |source| async move {
             if let Some(tracked) = self.index.get(&self.index.scope(&source), &source.key) {

@@ -80,18 +80,18 @@ fn changes(cluster: &Cluster, scope: &Scope, home: &str) -> BoxStream<'static, C
 
 /// Every list is compared with what was read, so nothing is lost before or between watches.
 fn report(store: &Store, scope: &Scope, change: Change<Header>) {
-    let observe = |header: &Header, version| {
+    let note_version = |header: &Header, version| {
         if let Some(tracked) = store.index.get(scope, &Key::of(header.meta())) {
-            store.observe(&tracked, version);
+            store.note_version(&tracked, version);
         }
     };
     match change {
-        Change::Applied(header) => observe(&header, scope.kind.version(header.meta())),
-        Change::Deleted(header) => observe(&header, Version::Absent),
+        Change::Applied(header) => note_version(&header, scope.kind.version(header.meta())),
+        Change::Deleted(header) => note_version(&header, Version::Absent),
         Change::Listed(listing) => {
             for tracked in store.index.all(scope) {
                 if listing.lacks(&tracked.source.key) {
-                    store.observe(&tracked, Version::Absent);
+                    store.note_version(&tracked, Version::Absent);
                 }
             }
         }

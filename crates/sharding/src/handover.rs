@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Epoch, Grant, Handover, Member, Revision, Shard, Slot, Standing, Table, placement::place,
+    Epoch, Grant, Handover, Member, Revision, Shard, Slot, MemberState, Table, placement::place,
 };
 
 /// The table to publish, or `None` if `current` needs no change.
@@ -16,7 +16,7 @@ use crate::{
 /// one have to be made from nothing: a random origin, and the wall clock in milliseconds, which is
 /// above any earlier epoch even when nobody is left to remember one.
 pub fn next_table(current: Option<&Table>, members: &[Member], fresh: Revision) -> Option<Table> {
-    let present = || members.iter().filter(|m| m.standing != Standing::Gone);
+    let present = || members.iter().filter(|m| m.state != MemberState::Gone);
     let acknowledgements = || present().filter_map(|member| member.acknowledged);
 
     let is_newest = |table: &&Table| {
@@ -55,7 +55,7 @@ pub fn next_table(current: Option<&Table>, members: &[Member], fresh: Revision) 
 
 /// Where each slot should end up. Nowhere, if no shard is serving.
 fn destinations(table: &Table, members: &[Member]) -> Vec<Option<Arc<Shard>>> {
-    let serving = members.iter().filter(|m| m.standing == Standing::Serving);
+    let serving = members.iter().filter(|m| m.state == MemberState::Serving);
     let serving: Vec<_> = serving.map(|member| &member.shard).collect();
     if serving.is_empty() {
         return vec![None; Slot::COUNT];
@@ -110,7 +110,7 @@ impl Step<'_> {
             ack.origin == self.revision.origin && ack.epoch >= handover.since
         };
         let request = grant.handover.as_ref();
-        owner.standing == Standing::Gone || request.zip(owner.acknowledged).is_some_and(answered)
+        owner.state == MemberState::Gone || request.zip(owner.acknowledged).is_some_and(answered)
     }
 }
 
@@ -130,7 +130,7 @@ mod tests {
                 name: id.into(),
                 address: String::new(),
             }),
-            standing: Standing::Serving,
+            state: MemberState::Serving,
             acknowledged: None,
         }
     }
@@ -152,7 +152,7 @@ mod tests {
         let before = settled(&mut members);
         let of_a = before.slots_where(|grant| grant.owner.id == "a");
 
-        members[0].standing = Standing::Draining;
+        members[0].state = MemberState::Draining;
         let asking = next_table(Some(&before), &members, FRESH).unwrap();
         assert_eq!(asking.slots_where(|grant| grant.handover.is_some()), of_a);
         assert_eq!(next_table(Some(&asking), &members, FRESH), None);
@@ -167,7 +167,7 @@ mod tests {
     fn the_slots_of_a_shard_that_is_gone_move_at_once_and_no_others() {
         let mut members = [member("a"), member("b"), member("c")];
         let before = settled(&mut members);
-        members[2].standing = Standing::Gone;
+        members[2].state = MemberState::Gone;
         let after = next_table(Some(&before), &members, FRESH).unwrap();
         assert!(after.is_settled());
         assert_eq!(

@@ -18,7 +18,7 @@ pub struct Shard {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum MemberState {
     /// Takes its share of slots.
     Serving,
     /// Wants no slots, but may still be writing to those that it has.
@@ -30,7 +30,7 @@ pub enum Standing {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
     pub shard: Arc<Shard>,
-    pub standing: Standing,
+    pub state: MemberState,
     /// The newest table that it obeys: it has finished writing to every slot that this table does
     /// not give it outright.
     pub acknowledged: Option<Revision>,

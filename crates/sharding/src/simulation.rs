@@ -25,12 +25,12 @@ struct Store {
 impl Store {
     fn put_lease(&mut self, member: Member) {
         self.clock += 1;
-        let beat = Heartbeat {
+        let heartbeat = Heartbeat {
             member,
             duration: LEASE,
             version: self.clock.to_string(),
         };
-        self.leases.insert(beat.member.shard.id.clone(), beat);
+        self.leases.insert(heartbeat.member.shard.id.clone(), heartbeat);
     }
 }
 
@@ -59,17 +59,17 @@ impl Operator {
         }
         if rng.u8(..3) == 0 {
             let lease = store.leases.get(&self.member.shard.id);
-            if lease.is_none_or(|lease| lease.member.standing == Standing::Gone) {
+            if lease.is_none_or(|lease| lease.member.state == MemberState::Gone) {
                 return false;
             }
-            let drained = self.member.standing == Standing::Draining;
+            let drained = self.member.state == MemberState::Draining;
             if drained && self.ownership.held().is_empty() {
-                self.member.standing = Standing::Gone;
+                self.member.state = MemberState::Gone;
             }
             store.put_lease(self.member.clone());
             self.ownership.renewed(now, LEASE);
         }
-        self.member.standing != Standing::Gone
+        self.member.state != MemberState::Gone
     }
 
     /// Every slot that it is writing to, or could start to.
@@ -93,7 +93,7 @@ enum Phase {
 }
 
 struct Coordinator {
-    roster: Roster,
+    tracker: LeaseTracker,
     phase: Phase,
     frozen_until: Instant,
 }
@@ -115,7 +115,7 @@ impl World {
     fn new(seed: u64) -> Self {
         let now = Instant::now();
         let coordinator = |_| Coordinator {
-            roster: Roster::new(LEASE),
+            tracker: LeaseTracker::new(LEASE),
             phase: Phase::ReadTable,
             frozen_until: now,
         };
@@ -139,7 +139,7 @@ impl World {
                 name: id.clone(),
                 address: String::new(),
             }),
-            standing: Standing::Serving,
+            state: MemberState::Serving,
             acknowledged: None,
         };
         self.store.put_lease(member.clone());
@@ -161,14 +161,14 @@ impl World {
         let thaw = self.now + TICK * self.rng.u32(..80);
         match self.rng.u8(..9) {
             0..3 if self.operators.len() < 6 => self.join(),
-            3 => self.operators[victim].member.standing = Standing::Draining,
+            3 => self.operators[victim].member.state = MemberState::Draining,
             4 => drop(self.operators.swap_remove(victim)),
             5 => self.operators[victim].frozen_until = thaw,
             6 => coordinator.frozen_until = thaw,
             7 if self.deletes_tables => self.store.table = None,
             7 => drop(self.store.leases.pop_first()),
             _ => {
-                coordinator.roster = Roster::new(LEASE);
+                coordinator.tracker = LeaseTracker::new(LEASE);
                 coordinator.phase = Phase::ReadTable;
             }
         }
@@ -181,15 +181,15 @@ impl World {
             Phase::ReadTable => coordinator.phase = Phase::ReadLeases(self.store.table.clone()),
             Phase::ReadLeases(read) => {
                 let current = read.as_ref().map(|(_, table)| &**table);
-                let beats = self.store.leases.values().cloned().collect();
-                let members = coordinator.roster.call(current, beats, self.now);
+                let heartbeats = self.store.leases.values().cloned().collect();
+                let members = coordinator.tracker.sync(current, heartbeats, self.now);
                 // The second coordinator's wall clock is stuck in the past.
                 let millis = (self.now - self.start).as_millis() as u64;
                 let fresh = Revision {
                     origin: self.rng.u32(..),
                     epoch: Epoch(if which == 0 { millis } else { 0 }),
                 };
-                let expired = coordinator.roster.expired(self.now);
+                let expired = coordinator.tracker.expired(self.now);
                 coordinator.phase = Phase::Write {
                     over: read.as_ref().map(|(version, _)| *version),
                     table: next_table(current, &members, fresh),
@@ -202,11 +202,11 @@ impl World {
                 expired,
             } => {
                 for (id, version) in expired {
-                    if let Some(beat) = self.store.leases.get(&id)
-                        && beat.version == version
+                    if let Some(heartbeat) = self.store.leases.get(&id)
+                        && heartbeat.version == version
                     {
-                        let mut member = beat.member.clone();
-                        member.standing = Standing::Gone;
+                        let mut member = heartbeat.member.clone();
+                        member.state = MemberState::Gone;
                         self.store.put_lease(member);
                     }
                 }
@@ -238,10 +238,10 @@ impl World {
 
         for (index, a) in self.operators.iter().enumerate() {
             for b in &self.operators[..index] {
-                let apart = |x: SlotSet| b.reach(now).all(|y| x.without(&y) == x);
+                let is_disjoint = |x: SlotSet| b.reach(now).all(|y| x.without(&y) == x);
                 let elapsed = now - self.start;
                 assert!(
-                    a.reach(now).all(apart),
+                    a.reach(now).all(is_disjoint),
                     "seed {seed}: two writers for a slot after {elapsed:?}"
                 );
             }

@@ -7,7 +7,7 @@ use shoal_api::insight::{DecisionFacts, Explanation, FormulaFacts};
 use shoal_cluster::Priority;
 use shoal_scaling::{
     Action, Answer, Assessment, fallback,
-    object::{Driver, State},
+    object::{ScaledBy, State},
     poll::Poll,
 };
 use tokio::time::timeout;
@@ -30,7 +30,7 @@ impl Object {
         let replicas = replicas.ok().and_then(|read| Some(read.ok()?.count));
         explanation.replicas = replicas;
         let policy = &plan.policy;
-        explanation.direct = policy.driver == Driver::Direct;
+        explanation.direct = policy.scaled_by == ScaledBy::Direct;
         let Some(poll) = plan.triggers.reader.lock().poller.last().cloned() else {
             return explanation;
         };

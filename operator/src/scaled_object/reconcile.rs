@@ -6,7 +6,7 @@ use shoal_api::{ScaledObjectSpec, ScaledObjectStatus};
 use shoal_credentials::Pod;
 use shoal_scaling::{
     Controls, Failure, Invalid, Mode, check_scaled_object,
-    object::{Driver, Policy},
+    object::{ScaledBy, Policy},
 };
 
 use super::{Executor, Plan, Run};
@@ -61,7 +61,7 @@ impl Run<'_> {
         let target = self.find_target(&spec).await?;
         let is_direct = policy
             .as_ref()
-            .is_some_and(|it| it.driver == Driver::Direct);
+            .is_some_and(|it| it.scaled_by == ScaledBy::Direct);
         if let Some(rival) = self.rival(&target, is_direct).await? {
             executor.remove_hpas(self).await?;
             let cause = format!("{target} is already scaled by {rival}");

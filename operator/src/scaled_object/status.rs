@@ -7,7 +7,7 @@ use shoal_scaling::{
     Failure,
     assessment::COMPOSITE_METRIC,
     fallback,
-    object::{Driver, Purpose},
+    object::{ScaledBy, Purpose},
     status::{Report, SCALED_OBJECT},
 };
 
@@ -99,7 +99,7 @@ impl Run<'_> {
         match self.phase() {
             Phase::Scaling(plan) => {
                 describe_triggers(&plan, summary, &mut status);
-                describe_driver(plan.policy.driver, &mut status);
+                describe_mode(plan.policy.scaled_by, &mut status);
                 if let Some(health) = self.hpa_health() {
                     health.apply(&mut status.conditions);
                 }
@@ -154,15 +154,15 @@ fn describe_triggers(plan: &Plan, summary: &Summary, status: &mut ScaledObjectSt
     (status.conditions).set(ConditionType::Fallback, engaged.into(), reason, message);
 }
 
-fn describe_driver(driver: Driver, status: &mut ScaledObjectStatus) {
+fn describe_mode(scaled_by: ScaledBy, status: &mut ScaledObjectStatus) {
     let (conditions, kind) = (&mut status.conditions, ConditionType::DirectScaling);
-    match driver {
-        Driver::Hpa => conditions.remove(kind),
-        Driver::HpaForResources => {
+    match scaled_by {
+        ScaledBy::Hpa => conditions.remove(kind),
+        ScaledBy::HpaForResources => {
             let why = "The HPA is kept, since only it can read cpu and memory triggers";
             conditions.set(kind, false.into(), "ResourceTriggers", why);
         }
-        Driver::Direct => {
+        ScaledBy::Direct => {
             let how = "The shard sets the replica count, without an HPA";
             conditions.set(kind, true.into(), "ScaledDirectly", how);
             conditions.remove(ConditionType::HpaActive);

@@ -111,7 +111,7 @@ impl ScalerCache {
         Ok(Self {
             entries,
             resolver: Resolver::new(cluster.clone(), credentials)
-                .sharing(backends.clone())
+                .with_backends(backends.clone())
                 .into(),
             backends,
         })

@@ -31,8 +31,8 @@ use super::{
     verdict::Verdict,
 };
 use crate::index::{
-    Census, Index,
-    claim::{self, Workload},
+    IndexState, Index,
+    reference::{self, Workload},
 };
 
 /// For all the reads of one review, well within the 10 s that the API server waits.
@@ -114,28 +114,28 @@ impl Judge {
             transfers: transfers(&proposal.object.metadata),
             exists: proposal.action == "update",
         };
-        let rivals = self.claim(&reader, &candidate, proposal).await?;
+        let rivals = self.reserve(&reader, &candidate, proposal).await?;
         Ok([workload, rivals, warnings(own)].concat())
     }
 
     /// Looks for rivals and reserves under one lock, so that of two at once only one gets in. It
     /// must be the last check, or a refused object would hold a reservation.
-    async fn claim(
+    async fn reserve(
         &self,
         reader: &Reader<'_>,
         candidate: &Candidate<'_>,
         proposal: &Proposal<'_>,
     ) -> Verdict {
-        let claims = claim::of_scaled(proposal.object);
+        let references = reference::of_scaled(proposal.object);
         let unknown = self.index.knows_rivals().err();
         let mut cleared = Vec::new();
         loop {
             let (rival, refusal) = {
-                let (mut census, now) = (self.index.census(), Instant::now());
-                census.admitted.expire(now);
-                let Some(conflict) = conflicts::find(candidate, &census, &cleared) else {
+                let (mut indexed, now) = (self.index.lock(), Instant::now());
+                indexed.admitted.expire(now);
+                let Some(conflict) = conflicts::find(candidate, &indexed, &cleared) else {
                     if !proposal.dry_run {
-                        census.reserve(candidate.key, claims, now);
+                        indexed.reserve(candidate.key, references, now);
                     }
                     break;
                 };
@@ -218,25 +218,25 @@ impl Reader<'_> {
         Ok(self.call(api.list(&ListParams::default())).await?.items)
     }
 
-    /// A census of this rival alone, as it is stored now. `None` if that cannot be told.
-    async fn rival(&self, rival: &Rival) -> Option<Census> {
-        let mut census = Census::default();
+    /// An index of this rival alone, as it is stored now. `None` if that cannot be told.
+    async fn rival(&self, rival: &Rival) -> Option<IndexState> {
+        let mut indexed = IndexState::default();
         match rival {
             Rival::Admitted(_) => return None,
             Rival::Stored(key) => {
                 let api = self.cluster.api::<Unparsed<ScaledObject>>(self.namespace);
                 let found = self.call(api.get(key.name())).await.or_missing().ok()?;
-                census.store_metadata(key, found.as_ref().map(|found| &found.metadata));
-                census.store(key, found.iter().flat_map(claim::of_scaled).collect());
+                indexed.store_metadata(key, found.as_ref().map(|found| &found.metadata));
+                indexed.store(key, found.iter().flat_map(reference::of_scaled).collect());
             }
             Rival::Hpa(key) => {
                 let api = self.cluster.api::<HorizontalPodAutoscaler>(self.namespace);
                 let found = self.call(api.get(key.name())).await.or_missing().ok()?;
-                let claims = found.iter().flat_map(claim::of_hpa).collect();
-                census.hpas.set(key, claims);
+                let references = found.iter().flat_map(reference::of_hpa).collect();
+                indexed.hpas.set(key, references);
             }
         }
-        Some(census)
+        Some(indexed)
     }
 
     /// Someone is waiting for the answer, so these reads go ahead of labels and status.

@@ -11,7 +11,7 @@ use shoal_cluster::{
 };
 
 use super::status::Users;
-use crate::index::Claim;
+use crate::index::Reference;
 
 #[derive(Clone)]
 pub struct Known {
@@ -26,14 +26,14 @@ pub struct Known {
 }
 
 #[derive(Clone, Copy)]
-pub enum Happening {
+pub enum EventKind {
     Added,
     Updated,
     Deleted,
 }
 
-pub fn claim(key: &Key) -> Claim {
-    Claim::authentication(key.namespace(), key.name())
+pub fn reference(key: &Key) -> Reference {
+    Reference::authentication(key.namespace(), key.name())
 }
 
 impl Known {
@@ -55,7 +55,7 @@ impl Known {
 
     /// The events that lie between `earlier` and this.
     pub fn news_since(&self, earlier: Option<&Self>) -> Vec<Notice> {
-        use Happening::{Added, Deleted, Updated};
+        use EventKind::{Added, Deleted, Updated};
         match earlier {
             None => vec![self.notice(Added)],
             Some(earlier) if earlier.uid != self.uid => {
@@ -69,11 +69,11 @@ impl Known {
         }
     }
 
-    pub fn notice(&self, happening: Happening) -> Notice {
-        let (reason, verb) = match happening {
-            Happening::Added => ("ClusterTriggerAuthenticationAdded", "added"),
-            Happening::Updated => ("ClusterTriggerAuthenticationUpdated", "updated"),
-            Happening::Deleted => ("ClusterTriggerAuthenticationDeleted", "deleted"),
+    pub fn notice(&self, event: EventKind) -> Notice {
+        let (reason, verb) = match event {
+            EventKind::Added => ("ClusterTriggerAuthenticationAdded", "added"),
+            EventKind::Updated => ("ClusterTriggerAuthenticationUpdated", "updated"),
+            EventKind::Deleted => ("ClusterTriggerAuthenticationDeleted", "deleted"),
         };
         let for_this_kind = |name: &'static str| match self.is_cluster_wide() {
             true => name,

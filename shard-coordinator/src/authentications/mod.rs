@@ -32,12 +32,12 @@ use shoal_service::WorkQueue;
 use tokio::time::Instant;
 
 use self::{
-    known::{Happening, Known, claim},
+    known::{EventKind, Known, reference},
     status::Users,
 };
 use crate::{
     finalizer,
-    index::{Claim, Index},
+    index::{Reference, Index},
 };
 
 /// A change waits this long, so that those that follow it share its write.
@@ -49,9 +49,9 @@ pub struct Authentications {
     cluster: Cluster,
     index: Arc<Index>,
     recorder: Recorder,
-    known: Mutex<HashMap<Claim, Known>>,
+    known: Mutex<HashMap<Reference, Known>>,
     /// What the leader has yet to look at. Alive only while this replica leads.
-    term: Mutex<Weak<WorkQueue<Claim>>>,
+    term: Mutex<Weak<WorkQueue<Reference>>>,
     /// How many of the two kinds have been neither listed nor refused.
     loading: AtomicUsize,
 }
@@ -81,12 +81,12 @@ impl Authentications {
         self.known.lock().values().map(|k| k.key.clone()).collect()
     }
 
-    /// Has the leader look at an authentication soon. Any other claim is ignored.
-    pub fn touch(&self, claim: Claim) {
+    /// Has the leader look at an authentication soon. Any other reference is ignored.
+    pub fn touch(&self, reference: Reference) {
         if let Some(queue) = self.queue()
-            && self.known.lock().contains_key(&claim)
+            && self.known.lock().contains_key(&reference)
         {
-            queue.add(claim, Instant::now() + DEBOUNCE);
+            queue.add(reference, Instant::now() + DEBOUNCE);
         }
     }
 
@@ -114,20 +114,20 @@ impl Authentications {
             match change {
                 Change::Applied(object) => {
                     let now = Known::of(&object);
-                    let earlier = self.known.lock().insert(claim(&now.key), now.clone());
+                    let earlier = self.known.lock().insert(reference(&now.key), now.clone());
                     news = now.news_since(earlier.as_ref());
-                    self.touch(claim(&now.key));
+                    self.touch(reference(&now.key));
                 }
                 Change::Deleted(object) => {
-                    let gone = self.known.lock().remove(&claim(&Key::of(&object.metadata)));
-                    news.extend(gone.map(|gone| gone.notice(Happening::Deleted)));
+                    let gone = self.known.lock().remove(&reference(&Key::of(&object.metadata)));
+                    news.extend(gone.map(|gone| gone.notice(EventKind::Deleted)));
                 }
                 Change::Listed(listing) => {
                     let mut known = self.known.lock();
                     let gone = known.extract_if(|_, known| {
                         known.is_cluster_wide() == cluster_wide && listing.lacks(&known.key)
                     });
-                    news.extend(gone.map(|(_, gone)| gone.notice(Happening::Deleted)));
+                    news.extend(gone.map(|(_, gone)| gone.notice(EventKind::Deleted)));
                     listed |= listing.complete;
                 }
                 Change::Blind => {}
@@ -141,7 +141,7 @@ impl Authentications {
         }
     }
 
-    fn queue(&self) -> Option<Arc<WorkQueue<Claim>>> {
+    fn queue(&self) -> Option<Arc<WorkQueue<Reference>>> {
         self.term.lock().upgrade()
     }
 
@@ -155,11 +155,11 @@ impl Authentications {
     pub async fn lead(&self) {
         let queue = Arc::new(WorkQueue::default());
         *self.term.lock() = Arc::downgrade(&queue);
-        for claim in self.known.lock().keys() {
-            queue.add(*claim, Instant::now());
+        for reference in self.known.lock().keys() {
+            queue.add(*reference, Instant::now());
         }
-        let attend = async |claim| {
-            let known = self.known.lock().get(&claim).cloned();
+        let attend = async |reference| {
+            let known = self.known.lock().get(&reference).cloned();
             if let Some(known) = known
                 && let Err(error) = self.settle(&known).await.or_missing()
             {
@@ -171,9 +171,9 @@ impl Authentications {
                 } else {
                     RETRY
                 };
-                queue.add(claim, Instant::now() + pause);
+                queue.add(reference, Instant::now() + pause);
             }
-            queue.done(claim);
+            queue.done(reference);
         };
         let due = stream::repeat(()).then(|()| queue.next());
         due.for_each_concurrent(4, attend).await;
@@ -187,10 +187,10 @@ impl Authentications {
         }
         if self.index.knows_users().is_err() {
             // Half an index would give a wrong list.
-            self.touch(claim(&known.key));
+            self.touch(reference(&known.key));
             return Ok(());
         }
-        let users = Users::of(claim(&known.key), &self.index.census());
+        let users = Users::of(reference(&known.key), &self.index.lock());
         if users.digest() != known.users {
             let patch = Patch::Merge(json!({"status": users}));
             self.cluster

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::index::{Census, Claim, Ledger, claim::digest};
+use crate::index::{IndexState, Reference, ReferenceMap, reference::digest};
 
 const MAX_LIST_BYTES: usize = 4096;
 /// Ends a list that was cut. It gives no count, so that changes past the cut need no write.
@@ -18,10 +18,10 @@ pub struct Users {
 }
 
 impl Users {
-    pub fn of(authentication: Claim, census: &Census) -> Self {
+    pub fn of(authentication: Reference, indexed: &IndexState) -> Self {
         Self {
-            scaledobjects: list(authentication, &census.objects),
-            scaledjobs: list(authentication, &census.jobs),
+            scaledobjects: list(authentication, &indexed.objects),
+            scaledjobs: list(authentication, &indexed.jobs),
         }
     }
 
@@ -32,11 +32,11 @@ impl Users {
 }
 
 /// As in KEDA, names come without their namespace, and each once.
-fn list(authentication: Claim, ledger: &Ledger) -> Option<String> {
+fn list(authentication: Reference, map: &ReferenceMap) -> Option<String> {
     let mut names = BTreeSet::new();
     let mut length = MORE.len();
     let mut more = None;
-    for name in ledger.holders(authentication).map(|user| user.name()) {
+    for name in map.holders(authentication).map(|user| user.name()) {
         if names.contains(name) {
             continue;
         }
@@ -59,11 +59,11 @@ mod tests {
 
     #[test]
     fn names_are_sorted_and_given_once_and_a_long_list_stops_changing() {
-        let (mut ledger, shared) = (Ledger::default(), Claim::authentication("", "shared"));
-        assert_eq!(list(shared, &ledger), None);
+        let (mut map, shared) = (ReferenceMap::default(), Reference::authentication("", "shared"));
+        assert_eq!(list(shared, &map), None);
         let mut add = |namespace: &str, name: &str| {
-            ledger.set(&Key::new(namespace, name), vec![shared]);
-            list(shared, &ledger).unwrap()
+            map.set(&Key::new(namespace, name), vec![shared]);
+            list(shared, &map).unwrap()
         };
         add("bank", "web");
         add("shop", "web");

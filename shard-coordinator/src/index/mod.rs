@@ -1,10 +1,10 @@
-//! Who claims which workload, HPA name and authentication, across all shards.
+//! Which objects refer to which workload, HPA name and authentication, across all shards.
 //!
 //! Every replica keeps one, fed by watches. It holds names and hashes, never objects.
 
-mod census;
-pub mod claim;
-mod ledger;
+pub mod reference;
+mod reference_map;
+mod state;
 
 use std::{
     collections::HashSet,
@@ -17,13 +17,13 @@ use parking_lot::{Mutex, MutexGuard};
 use shoal_api::{ScaledJob, ScaledObject, labels};
 use shoal_cluster::{Change, Cluster, Key, Unparsed};
 
-pub use self::{census::Census, claim::Claim, ledger::Ledger};
+pub use self::{reference::Reference, reference_map::ReferenceMap, state::IndexState};
 
 /// What the index has just learnt.
 #[derive(Clone, Copy)]
 pub enum Update<'a> {
-    /// The claim gained or lost a holder.
-    Claim(Claim),
+    /// An object has gained or lost this reference.
+    Reference(Reference),
     /// The ScaledObject was written or deleted.
     Object(&'a Key),
     /// The ScaledObjects of one namespace, or of all, have been listed.
@@ -32,7 +32,7 @@ pub enum Update<'a> {
 
 #[derive(Default)]
 pub struct Index {
-    census: Mutex<Census>,
+    indexed: Mutex<IndexState>,
     /// Those of the watched namespaces whose ScaledObjects have been listed, where not all are watched.
     listed_namespaces: Mutex<HashSet<String>>,
     has_objects: AtomicBool,
@@ -41,8 +41,8 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn census(&self) -> MutexGuard<'_, Census> {
-        self.census.lock()
+    pub fn lock(&self) -> MutexGuard<'_, IndexState> {
+        self.indexed.lock()
     }
 
     /// Whether it can say who uses an authentication, and if not, why.
@@ -64,11 +64,11 @@ impl Index {
     pub async fn follow_scaled(&self, cluster: &Cluster, report: impl Fn(Update)) {
         let jobs = Feed::<Unparsed<ScaledJob>> {
             listed: &self.has_jobs,
-            claims: claim::of_scaled,
-            ledger: |census| &census.jobs,
-            set: |census, key, claims| census.jobs.set(key, claims),
+            references: reference::of_scaled,
+            map: |indexed| &indexed.jobs,
+            set: |indexed, key, references| indexed.jobs.set(key, references),
         };
-        let changed = |claim| report(Update::Claim(claim));
+        let changed = |reference| report(Update::Reference(reference));
         tokio::join!(
             self.follow_objects(cluster, &report),
             self.follow(jobs, cluster.watch(Config::default()), changed),
@@ -77,13 +77,13 @@ impl Index {
 
     async fn follow_objects(&self, cluster: &Cluster, report: impl Fn(Update)) {
         let store = |key: &Key, object: Option<&Unparsed<ScaledObject>>| {
-            let claims = object.map(claim::of_scaled).unwrap_or_default();
+            let references = object.map(reference::of_scaled).unwrap_or_default();
             let differing = {
-                let mut census = self.census();
-                census.store_metadata(key, object.map(|object| &object.metadata));
-                census.store(key, claims)
+                let mut indexed = self.lock();
+                indexed.store_metadata(key, object.map(|object| &object.metadata));
+                indexed.store(key, references)
             };
-            differing.into_iter().map(Update::Claim).for_each(&report);
+            differing.into_iter().map(Update::Reference).for_each(&report);
             report(Update::Object(key));
         };
         let mut changes = cluster.watch::<Unparsed<ScaledObject>>(Config::default());
@@ -92,7 +92,7 @@ impl Index {
                 Change::Applied(object) => store(&Key::of(&object.metadata), Some(&object)),
                 Change::Deleted(object) => store(&Key::of(&object.metadata), None),
                 Change::Listed(listing) => {
-                    let gone = self.census().object_keys(|key| listing.lacks(key));
+                    let gone = self.lock().object_keys(|key| listing.lacks(key));
                     gone.iter().for_each(|key| store(key, None));
                     // No object has an empty name, so a list lacks one just where it has looked.
                     let covered = (cluster.watched().iter())
@@ -110,9 +110,9 @@ impl Index {
     pub async fn follow_hpas(&self, cluster: &Cluster) {
         let hpas = Feed {
             listed: &self.has_hpas,
-            claims: claim::of_hpa,
-            ledger: |census| &census.hpas,
-            set: |census, key, claims| census.hpas.set(key, claims),
+            references: reference::of_hpa,
+            map: |indexed| &indexed.hpas,
+            set: |indexed, key, references| indexed.hpas.set(key, references),
         };
         let foreign = Config::default().labels(&format!("!{}", labels::SLOT));
         self.follow(hpas, cluster.watch(foreign), drop).await;
@@ -122,18 +122,18 @@ impl Index {
         &self,
         feed: Feed<'_, K>,
         mut changes: BoxStream<'_, Change<K>>,
-        changed: impl Fn(Claim),
+        changed: impl Fn(Reference),
     ) {
-        let set = |key: Key, claims| {
-            let differing = (feed.set)(&mut self.census(), &key, claims);
+        let set = |key: Key, references| {
+            let differing = (feed.set)(&mut self.lock(), &key, references);
             differing.into_iter().for_each(&changed);
         };
         while let Some(change) = changes.next().await {
             match change {
-                Change::Applied(object) => set(Key::of(object.meta()), (feed.claims)(&object)),
+                Change::Applied(object) => set(Key::of(object.meta()), (feed.references)(&object)),
                 Change::Deleted(object) => set(Key::of(object.meta()), Vec::new()),
                 Change::Listed(listing) => {
-                    let gone: Vec<_> = ((feed.ledger)(&self.census()).keys())
+                    let gone: Vec<_> = ((feed.map)(&self.lock()).keys())
                         .filter(|key| listing.lacks(key))
                         .cloned()
                         .collect();
@@ -146,12 +146,12 @@ impl Index {
     }
 }
 
-/// How the watch of one kind reaches its ledger.
+/// How the watch of one kind reaches its map.
 struct Feed<'a, K> {
     listed: &'a AtomicBool,
-    claims: fn(&K) -> Vec<Claim>,
-    ledger: fn(&Census) -> &Ledger,
-    set: fn(&mut Census, &Key, Vec<Claim>) -> Vec<Claim>,
+    references: fn(&K) -> Vec<Reference>,
+    map: fn(&IndexState) -> &ReferenceMap,
+    set: fn(&mut IndexState, &Key, Vec<Reference>) -> Vec<Reference>,
 }
 
 fn listed(flag: &AtomicBool, kinds: &str) -> Result<(), String> {

@@ -26,7 +26,7 @@ use shoal_service::WorkQueue;
 use tokio::time::Instant;
 
 use super::precedence::{self, Contender};
-use crate::index::{Census, Claim, Index, Update, claim};
+use crate::index::{IndexState, Reference, Index, Update, reference};
 
 const CONCURRENT_OBJECTS: usize = 12;
 const CONCURRENT_WORKLOADS: usize = 4;
@@ -44,15 +44,15 @@ pub struct ObjectLabeller {
 struct Work {
     /// Objects with no rival. They have a queue of their own, so that no contest delays them.
     objects: WorkQueue<Key>,
-    contested: WorkQueue<Claim>,
+    contested: WorkQueue<Reference>,
     /// The uid of the last winner of each contested workload.
-    winners: Mutex<BTreeMap<Claim, String>>,
+    winners: Mutex<BTreeMap<Reference, String>>,
 }
 
 /// What an object needs.
 enum Task {
     /// A verdict on its workload.
-    Arbitrate(Claim),
+    Arbitrate(Reference),
     /// Its labels, and no annotation.
     Label,
 }
@@ -78,24 +78,24 @@ impl ObjectLabeller {
         let Some(work) = self.work.lock().upgrade() else {
             return;
         };
-        let census = self.index.census();
-        let queue = |key: &Key| match self.task(&census, key) {
+        let indexed = self.index.lock();
+        let queue = |key: &Key| match self.task(&indexed, key) {
             Some(Task::Arbitrate(workload)) => work.contested.add(workload, Instant::now()),
             Some(Task::Label) => work.objects.add(key.clone(), Instant::now()),
             None => work.objects.remove(key),
         };
         match update {
             Update::Object(key) => queue(key),
-            Update::Claim(workload @ Claim::Workload(_)) => {
-                if !census.is_contested(workload) {
+            Update::Reference(workload @ Reference::Workload(_)) => {
+                if !indexed.is_contested(workload) {
                     work.winners.lock().remove(&workload);
                 }
                 // Any one of those that remain stands for them all.
-                census.objects.holders(workload).take(1).for_each(queue);
+                indexed.objects.holders(workload).take(1).for_each(queue);
             }
-            Update::Claim(_) => {}
+            Update::Reference(_) => {}
             Update::Listed => {
-                let due = census.object_keys(|key| self.task(&census, key).is_some());
+                let due = indexed.object_keys(|key| self.task(&indexed, key).is_some());
                 due.iter().for_each(queue);
             }
         }
@@ -123,15 +123,15 @@ impl ObjectLabeller {
         tokio::join!(objects, contested);
     }
 
-    fn task(&self, census: &Census, key: &Key) -> Option<Task> {
+    fn task(&self, indexed: &IndexState, key: &Key) -> Option<Task> {
         // Half a list may lack the older rival.
         if !self.index.knows_objects_in(key.namespace()) {
             return None;
         }
-        match census.workload_of(key) {
-            Some(workload) if census.is_contested(workload) => Some(Task::Arbitrate(workload)),
+        match indexed.workload_of(key) {
+            Some(workload) if indexed.is_contested(workload) => Some(Task::Arbitrate(workload)),
             _ => {
-                let is_due = census.unlabelled_version(key).is_some() || census.is_yielding(key);
+                let is_due = indexed.unlabelled_version(key).is_some() || indexed.is_yielding(key);
                 is_due.then_some(Task::Label)
             }
         }
@@ -139,18 +139,18 @@ impl ObjectLabeller {
 
     async fn label(&self, key: &Key) -> Result<(), Error> {
         let version = {
-            let census = self.index.census();
+            let indexed = self.index.lock();
             // A rival may have come since it was queued, and that has queued the workload.
-            let Some(Task::Label) = self.task(&census, key) else {
+            let Some(Task::Label) = self.task(&indexed, key) else {
                 return Ok(());
             };
             // Without one, it is labelled already and its spec names no workload to yield.
-            census.unlabelled_version(key).map(String::from)
+            indexed.unlabelled_version(key).map(String::from)
         };
         self.patch(key, version.as_deref(), None).await
     }
 
-    async fn arbitrate(&self, work: &Work, workload: Claim) -> Result<(), Error> {
+    async fn arbitrate(&self, work: &Work, workload: Reference) -> Result<(), Error> {
         let (contenders, stored) = self.read_contenders(workload).await?;
         let previous = work.winners.lock().get(&workload).cloned();
         let winner = precedence::winner(&contenders, previous.as_deref());
@@ -177,8 +177,8 @@ impl ObjectLabeller {
             }
         }
 
-        let census = self.index.census();
-        match winner.filter(|_| contenders.len() > 1 && census.is_contested(workload)) {
+        let indexed = self.index.lock();
+        match winner.filter(|_| contenders.len() > 1 && indexed.is_contested(workload)) {
             Some(winner) => work.winners.lock().insert(workload, winner.uid.clone()),
             None => work.winners.lock().remove(&workload),
         };
@@ -188,12 +188,12 @@ impl ObjectLabeller {
     /// Asks the API server, since the index keeps no ages and may not show the last patches yet.
     async fn read_contenders(
         &self,
-        workload: Claim,
+        workload: Reference,
     ) -> Result<(Vec<Contender>, Vec<Stored>), Error> {
         let keys: Vec<_> = {
-            let census = self.index.census();
-            let is_due = |key: &&Key| matches!(self.task(&census, key), Some(Task::Arbitrate(_)));
-            let holders = census.objects.holders(workload);
+            let indexed = self.index.lock();
+            let is_due = |key: &&Key| matches!(self.task(&indexed, key), Some(Task::Arbitrate(_)));
+            let holders = indexed.objects.holders(workload);
             holders.filter(is_due).cloned().collect()
         };
         let mut found = Vec::new();
@@ -206,7 +206,7 @@ impl ObjectLabeller {
             let object = object.or_missing().inspect_err(|error| {
                 tracing::warn!(object = %key, %error, "cannot read a ScaledObject that has a rival");
             })?;
-            if let Some(object) = object.filter(|it| claim::of_scaled(it).contains(&workload)) {
+            if let Some(object) = object.filter(|it| reference::of_scaled(it).contains(&workload)) {
                 let stored = Stored {
                     version: object.resource_version(),
                     is_labelled: ScaledObject::is_labelled(&object.metadata),

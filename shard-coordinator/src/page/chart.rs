@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use tokio::time::Instant;
 
 use super::units::{self, MIB};
-use crate::survey::{
+use crate::reports::{
     self,
     history::{History, Point},
 };
@@ -41,7 +41,7 @@ impl Axes {
     pub fn chart(&self, name: &str, history: &History, limit: Option<u64>) -> Markup {
         let points: Vec<_> = history.points().collect();
         // No line is drawn through a time in which the shard did not answer.
-        let longest_step = history.step().max(survey::EVERY) * 5 / 2;
+        let longest_step = history.step().max(reports::EVERY) * 5 / 2;
         let runs: Vec<_> = points
             .chunk_by(|a, b| b.at - a.at <= longest_step)
             .collect();

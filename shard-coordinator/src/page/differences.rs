@@ -5,13 +5,13 @@ use std::{cmp::Reverse, time::Duration};
 use maud::{Markup, html};
 
 use super::units::{count, duration};
-use crate::survey::Finding;
+use crate::reports::ShardStatus;
 
 const SHOWN: usize = 50;
 
 /// `None` unless the shards only observe.
-pub fn section(shards: &[&Finding]) -> Option<Markup> {
-    let reports = shards.iter().filter_map(|finding| finding.current());
+pub fn section(shards: &[&ShardStatus]) -> Option<Markup> {
+    let reports = shards.iter().filter_map(|status| status.current());
     let observations: Vec<_> = reports.flat_map(|report| &report.observation).collect();
     observations.first()?;
     let objects: u64 = observations.iter().map(|it| it.differing_objects).sum();

@@ -26,7 +26,7 @@ use shoal_service::Server;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::survey::Survey;
+use crate::reports::ReportCollector;
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'";
@@ -40,9 +40,9 @@ pub struct PageArgs {
 }
 
 /// Never returns. A port that is taken costs the page, and nothing else.
-pub async fn serve(args: &PageArgs, survey: Arc<Survey>) {
+pub async fn serve(args: &PageArgs, collector: Arc<ReportCollector>) {
     let address = SocketAddr::from((Ipv4Addr::LOCALHOST, args.page_port));
-    let routes = Router::new().route("/", get(page)).with_state(survey);
+    let routes = Router::new().route("/", get(page)).with_state(collector);
     match Server::bind(address).await {
         Ok(server) => server.serve(routes, CancellationToken::new()).await,
         Err(error) => tracing::warn!("there is no live page: {error:#}"),
@@ -51,7 +51,7 @@ pub async fn serve(args: &PageArgs, survey: Arc<Survey>) {
 }
 
 async fn page(
-    State(survey): State<Arc<Survey>>,
+    State(collector): State<Arc<ReportCollector>>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Response {
@@ -59,7 +59,7 @@ async fn page(
         return (StatusCode::FORBIDDEN, "open this page at localhost").into_response();
     }
     let is_paused = query.is_some_and(|query| query == "paused");
-    let markup = view::page(&survey.findings(), Instant::now(), is_paused);
+    let markup = view::page(&collector.reports(), Instant::now(), is_paused);
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (CACHE_CONTROL, "no-store"),

@@ -12,25 +12,25 @@ use super::{
     differences,
     units::{bytes, count, duration},
 };
-use crate::survey::{self, Contact, Finding, Findings};
+use crate::reports::{self, Contact, ShardStatus, ShardReports};
 
 const STYLE: &str = include_str!("style.css");
 const NOISIEST: usize = 10;
 /// In place of a figure that is not known, which must not look like a zero.
 const UNKNOWN: &str = "–";
 
-pub fn page(findings: &Findings, now: Instant, is_paused: bool) -> Markup {
-    let table = findings.table.as_deref();
-    let mut shards: Vec<_> = findings.shards.values().collect();
+pub fn page(reports: &ShardReports, now: Instant, is_paused: bool) -> Markup {
+    let table = reports.table.as_deref();
+    let mut shards: Vec<_> = reports.shards.values().collect();
     shards.sort_by_key(|f| (f.has_departed(), f.shard.name.len(), &f.shard.name));
-    let axes = Axes::around(shards.iter().map(|finding| &finding.history), now);
+    let axes = Axes::around(shards.iter().map(|status| &status.history), now);
     html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                @if !is_paused { meta http-equiv="refresh" content=(survey::EVERY.as_secs()); }
+                @if !is_paused { meta http-equiv="refresh" content=(reports::EVERY.as_secs()); }
                 link rel="icon" href="data:,";
                 title { "Shoal" }
                 style { (PreEscaped(STYLE)) }
@@ -52,7 +52,7 @@ pub fn page(findings: &Findings, now: Instant, is_paused: bool) -> Markup {
                         p.legend { span.resident { "Resident" } span.heap { "Heap in use" } }
                     }
                     .shards {
-                        @for finding in &shards { (card(finding, table, &axes, now)) }
+                        @for status in &shards { (card(status, table, &axes, now)) }
                     }
                     @if shards.is_empty() { p.empty { "No shard has joined." } }
                     .heading { h2 { "Noisiest failing triggers" } }
@@ -67,10 +67,10 @@ fn owned_slots(table: Option<&Table>) -> usize {
     table.map_or(0, |table| table.slots_where(|_| true).len())
 }
 
-fn verdict(shards: &[&Finding], table: Option<&Table>) -> Markup {
-    let is_unwell = |finding: &&Finding| {
-        matches!(finding.contact, Contact::Silent(_))
-            || finding
+fn verdict(shards: &[&ShardStatus], table: Option<&Table>) -> Markup {
+    let is_unwell = |status: &&ShardStatus| {
+        matches!(status.contact, Contact::Silent(_))
+            || status
                 .current()
                 .is_some_and(|report| report.fault.is_some())
     };
@@ -84,9 +84,9 @@ fn verdict(shards: &[&Finding], table: Option<&Table>) -> Markup {
     html! { span.pill.(tone) { (text) } }
 }
 
-fn totals(shards: &[&Finding], table: Option<&Table>) -> Markup {
-    let live = shards.iter().filter(|finding| !finding.has_departed());
-    let reports: Vec<_> = live.clone().filter_map(|f| f.current()).collect();
+fn totals(shards: &[&ShardStatus], table: Option<&Table>) -> Markup {
+    let live = shards.iter().filter(|status| !status.has_departed());
+    let reports: Vec<_> = live.clone().filter_map(|it| it.current()).collect();
     let live = live.count();
     let total = |part: fn(&Report) -> u64, show: fn(u64) -> String| {
         let sum = show(reports.iter().map(|report| part(report)).sum());
@@ -110,11 +110,11 @@ fn totals(shards: &[&Finding], table: Option<&Table>) -> Markup {
     }
 }
 
-fn card(finding: &Finding, table: Option<&Table>, axes: &Axes, now: Instant) -> Markup {
-    let Finding { shard, history, .. } = finding;
-    let report = finding.current();
+fn card(status: &ShardStatus, table: Option<&Table>, axes: &Axes, now: Instant) -> Markup {
+    let ShardStatus { shard, history, .. } = status;
+    let report = status.current();
     let slots = table.map_or(0, |t| t.slots_where(|g| g.owner.id == shard.id).len());
-    let (tone, health, detail) = match (&finding.contact, report.and_then(|r| r.fault.as_ref())) {
+    let (tone, health, detail) = match (&status.contact, report.and_then(|r| r.fault.as_ref())) {
         (Contact::Departed(at), _) => ("", format!("Left {} ago", duration(now - *at)), None),
         (Contact::NotAskedYet, _) => ("", "Joining".into(), None),
         (Contact::Silent(cause), _) => ("bad", "Not answering".into(), Some(cause)),
@@ -123,10 +123,10 @@ fn card(finding: &Finding, table: Option<&Table>, axes: &Axes, now: Instant) -> 
     };
     let known = |figure: Option<String>| figure.unwrap_or_else(|| UNKNOWN.into());
     let resident = report.and_then(|report| report.resident_bytes);
-    let limit = finding.report.as_ref().and_then(|(_, r)| r.limit_bytes);
-    let read_rate = report.and(finding.read_rate);
+    let limit = status.report.as_ref().and_then(|(_, r)| r.limit_bytes);
+    let read_rate = report.and(status.read_rate);
     html! {
-        article.departed[finding.has_departed()] {
+        article.departed[status.has_departed()] {
             header { h3 title=(shard.address) { (shard.name) } span.pill.(tone) { (health) } }
             p.memory {
                 strong { (known(resident.map(bytes))) }
@@ -153,11 +153,11 @@ fn figure(name: &str, value: &str) -> Markup {
     html! { div { dt { (name) } dd { (value) } } }
 }
 
-fn failing_triggers(shards: &[&Finding]) -> Markup {
+fn failing_triggers(shards: &[&ShardStatus]) -> Markup {
     let mut failing: Vec<(&str, &FailingTrigger)> = Vec::new();
-    for finding in shards {
-        let noisiest = finding.current().into_iter().flat_map(|r| &r.noisiest);
-        failing.extend(noisiest.map(|trigger| (&*finding.shard.name, trigger)));
+    for status in shards {
+        let noisiest = status.current().into_iter().flat_map(|r| &r.noisiest);
+        failing.extend(noisiest.map(|trigger| (&*status.shard.name, trigger)));
     }
     failing.sort_by_key(|(_, trigger)| (Reverse(trigger.errors), &trigger.object));
     html! {

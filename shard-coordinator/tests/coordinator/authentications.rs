@@ -59,7 +59,7 @@ async fn wait_for_events(user: &User, kind: &str, endings: &[&str]) -> Result<()
 
 #[tokio::test]
 async fn the_leader_keeps_status_and_events_and_its_successors_repeat_nothing() -> Result<()> {
-    let _turn = bed::LEADERSHIP.lock().await;
+    let _guard = bed::LEADERSHIP.lock().await;
     let (bed, _) = bed::shared().await;
     let (shop, bank) = (User::new("shop").await, User::new("bank").await);
 

@@ -21,10 +21,10 @@ const UPDATED: &str = "keda.authentication.triggerauthentication.updated.v1";
 const REMOVED: &str = "keda.authentication.triggerauthentication.removed.v1";
 
 async fn lead(name: &str) -> Result<(MutexGuard<'static, ()>, Coordinator)> {
-    let turn = bed::LEADERSHIP.lock().await;
+    let guard = bed::LEADERSHIP.lock().await;
     let leader = bed::shared().await.0.candidate(name).await?;
     leader.wait_for("/metrics", bed::LEADING).await?;
-    Ok((turn, leader))
+    Ok((guard, leader))
 }
 
 fn source(kind: &str, name: &str, uri: &str, changes: Value) -> Value {
@@ -72,7 +72,7 @@ async fn wait_for_condition(
 
 #[tokio::test]
 async fn each_source_gets_its_own_namespace_through_its_own_filter() -> Result<()> {
-    let (_turn, leader) = lead("router").await?;
+    let (_guard, leader) = lead("router").await?;
     let (farm, mill) = (User::new("farm").await, User::new("mill").await);
     let sink = EventSink::start()?;
     let to = |kind, name, changes| source(kind, name, &sink.uri(name), changes);
@@ -145,7 +145,7 @@ async fn each_source_gets_its_own_namespace_through_its_own_filter() -> Result<(
 
 #[tokio::test]
 async fn a_sink_that_fails_delays_no_other_and_catches_up_in_order() -> Result<()> {
-    let (_turn, leader) = lead("retrier").await?;
+    let (_guard, leader) = lead("retrier").await?;
     let user = User::new("dock").await;
     let sink = EventSink::start()?;
     sink.answer("hung", Answer::Never);
@@ -191,7 +191,7 @@ async fn a_sink_that_fails_delays_no_other_and_catches_up_in_order() -> Result<(
 
 #[tokio::test]
 async fn a_source_that_cannot_work_says_why_and_kedas_finalizer_is_removed() -> Result<()> {
-    let (_turn, leader) = lead("reporter").await?;
+    let (_guard, leader) = lead("reporter").await?;
     let user = User::new("yard").await;
     let grid = json!({"azureEventGridTopic": {"endpoint": "https://grid.invalid"}});
     let cases = [
@@ -221,7 +221,7 @@ async fn a_source_that_cannot_work_says_why_and_kedas_finalizer_is_removed() -> 
 
 #[tokio::test]
 async fn event_grid_gets_a_batch_with_the_key_of_an_authentication() -> Result<()> {
-    let (_turn, _leader) = lead("publisher").await?;
+    let (_guard, _leader) = lead("publisher").await?;
     let (user, sink) = (User::new("quay").await, EventSink::start()?);
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "grid"}, "stringData": {"key": "hunter2"}});
     user.create(&secret, "").await.unwrap();

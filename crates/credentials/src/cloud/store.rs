@@ -19,7 +19,7 @@ use crate::{
     Error, Request,
     error::quoted,
     lookup::{Gap, Lookup},
-    source::{Kind, Source},
+    source::{Kind, CredentialSource},
     vault::Values,
 };
 
@@ -234,7 +234,7 @@ impl Block {
     /// `kept` holds the store's tokens from one read to the next.
     pub async fn read(
         &self,
-        source: &Source,
+        source: &CredentialSource,
         tenant: Tenant<'_>,
         kept: &mut Option<Box<SecretStore>>,
     ) -> Result<Values, Error> {

@@ -18,7 +18,7 @@ use shoal_scalers::{
 
 use crate::{
     Error, file,
-    source::Source,
+    source::CredentialSource,
     tokens::{API_AUDIENCE, Claims},
 };
 
@@ -172,7 +172,7 @@ impl Vaults {
     pub(super) fn token(
         &self,
         vault: &HashiCorpVault,
-        source: &Source,
+        source: &CredentialSource,
         address: &Address,
     ) -> Result<Secret, Error> {
         let own = (self.args.vault_token.as_ref()).and_then(|token| filled(token.expose()));
@@ -191,7 +191,7 @@ impl Vaults {
     pub(super) async fn own_jwt(
         &self,
         vault: &HashiCorpVault,
-        source: &Source,
+        source: &CredentialSource,
         address: &Address,
     ) -> Result<Secret, Error> {
         self.allow(vault, source.key.namespace(), address)?;

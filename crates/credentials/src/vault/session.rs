@@ -14,7 +14,7 @@ use super::{
     Block, Values, account,
     api::{Answer, Api, Grant},
 };
-use crate::{Error, error::quoted, fetch::Fetcher, source::Source};
+use crate::{Error, error::quoted, fetch::Fetcher, source::CredentialSource};
 
 /// How often a stored secret is read, to notice a change.
 const POLL: Duration = Duration::from_secs(60);
@@ -85,7 +85,7 @@ impl Session {
     pub async fn refresh(
         &mut self,
         block: &Block,
-        source: &Source,
+        source: &CredentialSource,
         fetcher: &Fetcher,
     ) -> Result<(Values, Duration), Error> {
         let vault = block.spec();
@@ -100,13 +100,13 @@ impl Session {
         let api = (fetcher.vaults.backends())
             .and_then(|backends| Api::new(address, vault.namespace.as_deref(), tls, &backends))
             .map_err(|why| unusable(format!("cannot be reached: {why}")))?;
-        let visit = Visit {
+        let client = Client {
             api: &api,
             vault: &vault,
             source,
             fetcher,
         };
-        let outcome = self.visit(&visit).await;
+        let outcome = self.read_due(&client).await;
         self.api = Some(api);
         outcome?;
 
@@ -124,9 +124,9 @@ impl Session {
         ))
     }
 
-    async fn visit(&mut self, visit: &Visit<'_>) -> Result<(), Error> {
+    async fn read_due(&mut self, client: &Client<'_>) -> Result<(), Error> {
         // The last entry for a parameter wins.
-        let entries = visit
+        let entries = client
             .vault
             .secrets
             .iter()
@@ -140,33 +140,33 @@ impl Session {
                 .push(entry);
         }
 
-        let mut token = self.token(visit).await?;
+        let mut token = self.token(client).await?;
         for call in calls.keys() {
             if let Some(lease) = self.reads.get(call).and_then(|read| read.lease.as_ref())
-                && visit.is_revoked(&token, lease).await
+                && client.is_revoked(&token, lease).await
             {
                 self.reads.remove(call);
             }
         }
-        let mut may_log_in = visit.vault.authentication == VaultAuthentication::Kubernetes;
+        let mut may_log_in = client.vault.authentication == VaultAuthentication::Kubernetes;
         while let Some((call, entries)) = calls
             .iter()
             .find(|(call, _)| !self.reads.contains_key(call))
         {
-            let read = match visit.read(&token, entries).await {
+            let read = match client.read(&token, entries).await {
                 // A denial is either of this one path, or of a token that was revoked.
                 Err(denied) if denied.kind() == ErrorKind::Status(403) => {
-                    match visit.look_up(&token).await {
+                    match client.look_up(&token).await {
                         Ok(_) => Read::denied(entries, &denied),
                         Err(_) if std::mem::take(&mut may_log_in) => {
                             self.token = None;
-                            token = self.token(visit).await?;
+                            token = self.token(client).await?;
                             continue;
                         }
-                        Err(_) => return Err(visit.failed(denied)),
+                        Err(_) => return Err(client.failed(denied)),
                     }
                 }
-                read => read.map_err(|error| visit.failed(error))?,
+                read => read.map_err(|error| client.failed(error))?,
             };
             let all = self
                 .reads
@@ -189,7 +189,7 @@ impl Session {
 
     /// A token that is good for a while. This also drops the reads that are due, or that end with
     /// an old token.
-    async fn token(&mut self, visit: &Visit<'_>) -> Result<Secret, Error> {
+    async fn token(&mut self, client: &Client<'_>) -> Result<Secret, Error> {
         let now = Instant::now();
         self.reads.retain(|_, read| now < read.due);
         if let Some(token) = &mut self.token {
@@ -197,7 +197,7 @@ impl Session {
                 return Ok(token.secret.clone());
             }
             if token.renewable {
-                match visit.renew(&token.secret).await {
+                match client.renew(&token.secret).await {
                     // Less than that, and it is near the end that no renewal can pass.
                     Ok(granted) if granted > token.lifetime * 3 / 4 => {
                         token.due = after(granted / 2);
@@ -208,7 +208,7 @@ impl Session {
                 }
             }
         }
-        let token = visit.log_in().await?;
+        let token = client.log_in().await?;
         let secret = token.secret.clone();
         if self
             .token
@@ -222,14 +222,14 @@ impl Session {
 }
 
 /// What one refresh works with.
-struct Visit<'a> {
+struct Client<'a> {
     api: &'a Api,
     vault: &'a HashiCorpVault,
-    source: &'a Source,
+    source: &'a CredentialSource,
     fetcher: &'a Fetcher,
 }
 
-impl Visit<'_> {
+impl Client<'_> {
     fn failed(&self, cause: ReadError) -> Error {
         let object = self.source.to_string();
         Error::Vault { object, cause }

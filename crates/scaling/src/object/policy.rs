@@ -17,14 +17,14 @@ pub struct Policy {
     pub metrics: MetricPolicy,
     pub controls: Controls,
     pub activation: ActivationPolicy,
-    pub driver: Driver,
+    pub scaled_by: ScaledBy,
     /// Beside an HPA too, if some metric names a count that the HPA's tolerance could hide.
     pub(super) autoscaler: Option<Box<Autoscaler>>,
 }
 
 /// Who sets the replica count between one and many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Driver {
+pub enum ScaledBy {
     Hpa,
     /// Direct scaling was asked for, but only an HPA can read cpu and memory.
     HpaForResources,
@@ -46,10 +46,10 @@ impl Policy {
         mode: Mode,
         tuning: &Tuning,
     ) -> Result<Self, Invalid> {
-        let driver = match mode {
-            Mode::Hpa => Driver::Hpa,
-            Mode::Direct if spec.triggers.iter().any(is_resource) => Driver::HpaForResources,
-            Mode::Direct => Driver::Direct,
+        let scaled_by = match mode {
+            Mode::Hpa => ScaledBy::Hpa,
+            Mode::Direct if spec.triggers.iter().any(is_resource) => ScaledBy::HpaForResources,
+            Mode::Direct => ScaledBy::Direct,
         };
         let metrics = MetricPolicy {
             specs: Arc::default(),
@@ -59,8 +59,8 @@ impl Policy {
         };
         let names_counts =
             spec.fallback.is_some() || spec.triggers.iter().any(|it| it.kind.trim() == "cron");
-        let autoscaler = match driver {
-            Driver::Direct => Some(Autoscaler::new(spec, controls, tuning)?),
+        let autoscaler = match scaled_by {
+            ScaledBy::Direct => Some(Autoscaler::new(spec, controls, tuning)?),
             // What is wrong with an HPA's `behavior` is for the API server to say.
             _ if names_counts => Autoscaler::new(spec, controls, tuning).ok(),
             _ => None,
@@ -69,7 +69,7 @@ impl Policy {
             metrics,
             controls,
             activation: ActivationPolicy::new(spec, controls, created),
-            driver,
+            scaled_by,
             autoscaler: autoscaler.map(Box::new),
         })
     }
@@ -105,6 +105,6 @@ impl Policy {
     /// An idle count above 0, if there is an HPA, which would raise it to the minimum. Such an HPA
     /// is told when the workload rests.
     pub fn hpa_idle_count(&self) -> Option<i32> {
-        (self.activation.rest()).filter(|idle| *idle > 0 && self.driver != Driver::Direct)
+        (self.activation.rest()).filter(|idle| *idle > 0 && self.scaled_by != ScaledBy::Direct)
     }
 }

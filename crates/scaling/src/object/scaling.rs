@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    Cause, Change, Course, Driver, Effect, Policy, Run, State,
+    Cause, Change, Workload, ScaledBy, Effect, Policy, Run, State,
     steering::{Situation, Steer, Steering, exact_count},
 };
 use crate::{
@@ -82,7 +82,7 @@ impl State {
             Action::Hold | Action::CoolDown => self.steer(run, policy, poller, count, now.instant),
         };
         if activation.is_asleep(count) {
-            self.course = Course::Asleep;
+            self.workload = Workload::Asleep;
         }
         let change = match steer {
             Steer::Hold => None,
@@ -166,9 +166,9 @@ impl State {
         now: Instant,
     ) -> Option<Report> {
         let (controls, has_poll) = (policy.controls, poller.last().is_some());
-        let steering = match &self.course {
-            Course::Awake(steering) => steering.lasting_fault(now).cloned(),
-            Course::Unknown | Course::Asleep => None,
+        let steering = match &self.workload {
+            Workload::Awake(steering) => steering.lasting_fault(now).cloned(),
+            Workload::Unknown | Workload::Asleep => None,
         };
         let steering = steering.map(|it| Readiness::Fault("FailedComputeMetricsReplicas", it));
         let readiness =
@@ -203,16 +203,16 @@ impl State {
                 .filter_map(|(goal, answer)| exact_count(&goal, &answer, count));
             counts.max().filter(|wanted| *wanted > count)
         };
-        let is_direct = policy.driver == Driver::Direct;
+        let is_direct = policy.scaled_by == ScaledBy::Direct;
         let exact = autoscaler.filter(|_| !is_direct).and_then(|_| exact());
         let Some(autoscaler) = autoscaler.filter(|_| is_direct || exact.is_some()) else {
-            self.course = Course::Unknown;
+            self.workload = Workload::Unknown;
             return Steer::Hold;
         };
-        let mut steering = match std::mem::replace(&mut self.course, Course::Unknown) {
-            Course::Awake(steering) => steering,
-            Course::Asleep if is_direct => Steering::new(History::default(), count).into(),
-            Course::Asleep | Course::Unknown => {
+        let mut steering = match std::mem::replace(&mut self.workload, Workload::Unknown) {
+            Workload::Awake(steering) => steering,
+            Workload::Asleep if is_direct => Steering::new(History::default(), count).into(),
+            Workload::Asleep | Workload::Unknown => {
                 let history = History::begin(count, self.inherited.has_status, now);
                 Steering::new(history, count).into()
             }
@@ -231,7 +231,7 @@ impl State {
             Some(wanted) => steering.complete(&situation, wanted),
             None => steering.steer(&situation, poller),
         };
-        self.course = Course::Awake(steering);
+        self.workload = Workload::Awake(steering);
         steer
     }
 
@@ -251,8 +251,8 @@ impl State {
         self.activity.saw_work(now.wall);
         let is_fresh =
             (poller.last()).is_some_and(|it| now.instant < it.ended() + poller.freshness());
-        let is_sized = is_fresh && matches!(self.course, Course::Awake(_));
-        if policy.driver == Driver::Direct && !is_sized {
+        let is_sized = is_fresh && matches!(self.workload, Workload::Awake(_));
+        if policy.scaled_by == ScaledBy::Direct && !is_sized {
             poller.poll_by(now.instant);
         }
     }

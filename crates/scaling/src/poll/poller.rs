@@ -10,10 +10,10 @@ pub(super) const FRESH: Duration = Duration::from_secs(5);
 /// A poll that takes longer than this is not waited for by what needs only one of its triggers.
 const STALL: Duration = Duration::from_millis(500);
 
-/// Polls start on beats, so that several share the cost of waking the process. An interval has at
+/// Polls start on ticks, so that several share the cost of waking the process. An interval has at
 /// least this many, at most this far apart.
-const BEATS: u32 = 120;
-const LONGEST_BEAT: Duration = Duration::from_millis(250);
+const TICKS: u32 = 120;
+const LONGEST_TICK: Duration = Duration::from_millis(250);
 
 /// What is made of an object's triggers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,13 +24,13 @@ pub enum Combination {
     Jobs,
 }
 
-/// Each object polls on its own beat of the interval, so that a shard's polls are spread evenly
+/// Each object polls at its own offset in the interval, so that a shard's polls are spread evenly
 /// however its objects arrived.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     interval: Duration,
-    /// Any one of the object's beats.
-    beat: Instant,
+    /// Any one of the times at which the object polls.
+    anchor: Instant,
 }
 
 /// Reads that must all be begun at once, for the same instant.
@@ -96,16 +96,16 @@ impl Schedule {
     /// `origin` is the same for the whole process, and `digest` is of the object's name.
     pub fn new(interval: Duration, origin: Instant, digest: u64) -> Self {
         let interval = interval.max(Duration::from_secs(1));
-        let beat = (interval / BEATS).min(LONGEST_BEAT).as_micros();
+        let tick = (interval / TICKS).min(LONGEST_TICK).as_micros();
         // The low bits choose the slot, and so are alike within a shard.
-        let offset = u128::from(digest >> 16) % interval.as_micros() / beat * beat;
-        let beat = origin + (interval - Duration::from_micros(offset as u64));
-        Self { interval, beat }
+        let offset = u128::from(digest >> 16) % interval.as_micros() / tick * tick;
+        let anchor = origin + (interval - Duration::from_micros(offset as u64));
+        Self { interval, anchor }
     }
 
     pub(super) fn after(&self, now: Instant) -> Instant {
-        match now.checked_duration_since(self.beat) {
-            None => self.beat,
+        match now.checked_duration_since(self.anchor) {
+            None => self.anchor,
             Some(past) => {
                 let into = past.as_nanos() % self.interval.as_nanos();
                 now + self.interval - Duration::from_nanos(into as u64)
@@ -202,7 +202,7 @@ impl Poller {
     pub(crate) fn start_due(&mut self, now: Instant) -> Option<Reads> {
         let lag = now.checked_duration_since(self.due)?;
         self.due = self.schedule.after(now);
-        // Some strategies start Jobs at every poll, so the step onto the beat must not bring two close.
+        // Some strategies start Jobs at every poll, so the step to the offset must not bring two close.
         if self.combination == Combination::Jobs && self.due < now + self.interval() / 2 {
             self.due += self.interval();
         }

@@ -80,17 +80,17 @@ impl Pair {
 #[test]
 fn objects_that_arrive_together_spread_their_polls_and_then_keep_the_interval() {
     let (interval, origin, mut per_second) = (Duration::from_secs(30), Instant::now(), [0; 30]);
-    let (now, mut beats) = (origin + interval, std::collections::BTreeSet::new());
+    let (now, mut ticks) = (origin + interval, std::collections::BTreeSet::new());
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..9000 {
         let schedule = Schedule::new(interval, origin, random.u64(..));
         let next = schedule.after(now);
         per_second[((next - now).as_secs() % 30) as usize] += 1;
-        beats.insert(next);
+        ticks.insert(next);
         let late = next + Duration::from_millis(700);
         assert_eq!(schedule.after(late), next + interval);
     }
-    assert_eq!(beats.len(), 120);
+    assert_eq!(ticks.len(), 120);
     let is_even = per_second.iter().all(|polls| (240..360).contains(polls));
     assert!(is_even, "{per_second:?}");
 }

@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Member, Standing, Table};
+use crate::{Member, MemberState, Table};
 
-/// One sighting of a shard's Lease.
+/// A shard's Lease, as it was read once.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Heartbeat {
     pub member: Member,
@@ -27,7 +27,7 @@ struct Entry {
 
 impl Entry {
     fn expires_at(&self) -> Option<Instant> {
-        (self.member.standing != Standing::Gone).then(|| self.changed_at + self.duration)
+        (self.member.state != MemberState::Gone).then(|| self.changed_at + self.duration)
     }
 
     fn has_expired(&self, now: Instant) -> bool {
@@ -36,13 +36,13 @@ impl Entry {
 }
 
 #[derive(Debug)]
-pub struct Roster {
+pub struct LeaseTracker {
     entries: BTreeMap<String, Entry>,
     /// Assumed for a shard that the table names but whose Lease was never seen.
     default_duration: Duration,
 }
 
-impl Roster {
+impl LeaseTracker {
     pub fn new(default_duration: Duration) -> Self {
         Self {
             entries: BTreeMap::new(),
@@ -50,17 +50,17 @@ impl Roster {
         }
     }
 
-    /// Notes a sighting, and says whether it shows more than a renewal.
-    pub fn observe(&mut self, beat: Heartbeat, now: Instant) -> bool {
-        let known = self.entries.get(&beat.member.shard.id);
-        if known.is_some_and(|entry| entry.version.as_ref() == Some(&beat.version)) {
+    /// Notes a heartbeat, and says whether it shows more than a renewal.
+    pub fn record(&mut self, heartbeat: Heartbeat, now: Instant) -> bool {
+        let known = self.entries.get(&heartbeat.member.shard.id);
+        if known.is_some_and(|entry| entry.version.as_ref() == Some(&heartbeat.version)) {
             return false;
         }
-        let is_news = known.is_none_or(|entry| entry.member != beat.member);
+        let is_news = known.is_none_or(|entry| entry.member != heartbeat.member);
         let entry = Entry {
-            member: beat.member,
-            duration: beat.duration,
-            version: Some(beat.version),
+            member: heartbeat.member,
+            duration: heartbeat.duration,
+            version: Some(heartbeat.version),
             changed_at: now,
         };
         self.entries.insert(entry.member.shard.id.clone(), entry);
@@ -71,10 +71,10 @@ impl Roster {
     ///
     /// A shard whose Lease was deleted under it may not have noticed, so it counts as draining for
     /// one more duration. It never makes that Lease again.
-    pub fn call(
+    pub fn sync(
         &mut self,
         table: Option<&Table>,
-        beats: Vec<Heartbeat>,
+        heartbeats: Vec<Heartbeat>,
         now: Instant,
     ) -> Vec<Member> {
         let named = table.map(Table::shards).unwrap_or_default();
@@ -82,7 +82,7 @@ impl Roster {
             self.entries.entry(shard.id.clone()).or_insert(Entry {
                 member: Member {
                     shard: shard.clone(),
-                    standing: Standing::Draining,
+                    state: MemberState::Draining,
                     acknowledged: None,
                 },
                 duration: self.default_duration,
@@ -91,20 +91,20 @@ impl Roster {
             });
         }
         self.entries.retain(|id, entry| {
-            if beats.iter().any(|beat| beat.member.shard.id == *id) {
+            if heartbeats.iter().any(|heartbeat| heartbeat.member.shard.id == *id) {
                 return true;
             }
-            if entry.version.take().is_some() && entry.member.standing != Standing::Gone {
-                entry.member.standing = Standing::Draining;
+            if entry.version.take().is_some() && entry.member.state != MemberState::Gone {
+                entry.member.state = MemberState::Draining;
                 entry.changed_at = now;
             }
             if entry.has_expired(now) {
-                entry.member.standing = Standing::Gone;
+                entry.member.state = MemberState::Gone;
             }
-            entry.member.standing != Standing::Gone || named.iter().any(|shard| shard.id == *id)
+            entry.member.state != MemberState::Gone || named.iter().any(|shard| shard.id == *id)
         });
-        for beat in beats {
-            self.observe(beat, now);
+        for heartbeat in heartbeats {
+            self.record(heartbeat, now);
         }
         let entries = self.entries.values();
         entries.map(|entry| entry.member.clone()).collect()
@@ -122,7 +122,7 @@ impl Roster {
     }
 
     /// Gives every shard a whole duration from `now`: while the API server was away, none could renew.
-    pub fn forgive(&mut self, now: Instant) {
+    pub fn restart_timers(&mut self, now: Instant) {
         for entry in self.entries.values_mut() {
             entry.changed_at = now;
         }
@@ -138,7 +138,7 @@ mod tests {
 
     const DURATION: Duration = Duration::from_secs(10);
 
-    fn beat(version: &str) -> Heartbeat {
+    fn heartbeat(version: &str) -> Heartbeat {
         let shard = Shard {
             id: "a".into(),
             name: "a".into(),
@@ -147,7 +147,7 @@ mod tests {
         Heartbeat {
             member: Member {
                 shard: Arc::new(shard),
-                standing: Standing::Serving,
+                state: MemberState::Serving,
                 acknowledged: None,
             },
             duration: DURATION,
@@ -157,29 +157,29 @@ mod tests {
 
     #[test]
     fn a_lease_expires_one_duration_after_it_last_changed() {
-        let (mut roster, start) = (Roster::new(DURATION), Instant::now());
-        assert!(roster.observe(beat("1"), start));
-        assert!(!roster.observe(beat("2"), start + DURATION / 2));
-        roster.observe(beat("2"), start + DURATION);
-        assert_eq!(roster.expired(start + DURATION).count(), 0);
-        let expired: Vec<_> = roster.expired(start + DURATION * 3 / 2).collect();
+        let (mut tracker, start) = (LeaseTracker::new(DURATION), Instant::now());
+        assert!(tracker.record(heartbeat("1"), start));
+        assert!(!tracker.record(heartbeat("2"), start + DURATION / 2));
+        tracker.record(heartbeat("2"), start + DURATION);
+        assert_eq!(tracker.expired(start + DURATION).count(), 0);
+        let expired: Vec<_> = tracker.expired(start + DURATION * 3 / 2).collect();
         assert_eq!(expired, [("a", "2")]);
     }
 
     #[test]
     fn nobody_is_called_dead_for_a_duration_after_an_outage() {
-        let (mut roster, start) = (Roster::new(DURATION), Instant::now());
-        roster.observe(beat("1"), start);
-        roster.forgive(start + DURATION * 6);
-        assert_eq!(roster.next_expiry(), Some(start + DURATION * 7));
+        let (mut tracker, start) = (LeaseTracker::new(DURATION), Instant::now());
+        tracker.record(heartbeat("1"), start);
+        tracker.restart_timers(start + DURATION * 6);
+        assert_eq!(tracker.next_expiry(), Some(start + DURATION * 7));
     }
 
     #[test]
     fn a_shard_whose_lease_was_deleted_is_waited_for_and_then_forgotten() {
-        let (mut roster, start) = (Roster::new(DURATION), Instant::now());
-        roster.observe(beat("1"), start);
-        let members = roster.call(None, vec![], start + DURATION);
-        assert_eq!(members[0].standing, Standing::Draining);
-        assert_eq!(roster.call(None, vec![], start + DURATION * 2), []);
+        let (mut tracker, start) = (LeaseTracker::new(DURATION), Instant::now());
+        tracker.record(heartbeat("1"), start);
+        let members = tracker.sync(None, vec![], start + DURATION);
+        assert_eq!(members[0].state, MemberState::Draining);
+        assert_eq!(tracker.sync(None, vec![], start + DURATION * 2), []);
     }
 }

@@ -28,20 +28,20 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(4);
 const KEEP_DEPARTED: Duration = Duration::from_secs(10 * 60);
 const MAX_DEPARTED: usize = 8;
 
-pub struct Survey {
+pub struct ReportCollector {
     tls: Arc<ClientConfig>,
-    findings: Mutex<Findings>,
+    reports: Mutex<ShardReports>,
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub struct ShardReports {
     /// `None` until one has been seen.
     pub table: Option<Arc<Table>>,
     /// By id, so a restarted process is another shard.
-    pub shards: BTreeMap<String, Finding>,
+    pub shards: BTreeMap<String, ShardStatus>,
 }
 
-pub struct Finding {
+pub struct ShardStatus {
     pub shard: Arc<Shard>,
     pub contact: Contact,
     /// The last that it gave, and when.
@@ -59,23 +59,23 @@ pub enum Contact {
     Departed(Instant),
 }
 
-impl Survey {
+impl ReportCollector {
     pub fn new(tls: ClientConfig) -> Self {
         Self {
             tls: tls.into(),
-            findings: Mutex::default(),
+            reports: Mutex::default(),
         }
     }
 
-    pub fn findings(&self) -> MutexGuard<'_, Findings> {
-        self.findings.lock()
+    pub fn reports(&self) -> MutexGuard<'_, ShardReports> {
+        self.reports.lock()
     }
 
     pub async fn run(&self, cluster: &Cluster) {
         let follow = async {
             let mut tables = pin!(table::published(cluster));
             while let Some(table) = tables.next().await {
-                self.findings().set_table(table, Instant::now());
+                self.reports().set_table(table, Instant::now());
             }
         };
         let ask = async {
@@ -90,9 +90,9 @@ impl Survey {
     /// `clients` are by shard id, and kept from round to round.
     async fn round(&self, clients: &mut HashMap<String, Client>) {
         let shards = {
-            let mut findings = self.findings();
-            findings.forget(Instant::now());
-            findings
+            let mut reports = self.reports();
+            reports.forget(Instant::now());
+            reports
                 .table
                 .as_ref()
                 .map_or_else(Vec::new, |t| t.shards())
@@ -111,19 +111,19 @@ impl Survey {
             Ok(Err(status)) => Err(anyhow::Error::from(status).root_cause().to_string()),
             Err(_) => Err(format!("no answer within {ANSWER_LIMIT:?}")),
         };
-        if let Some(finding) = self.findings().shards.get_mut(id) {
-            finding.note(answer, Instant::now());
+        if let Some(status) = self.reports().shards.get_mut(id) {
+            status.note(answer, Instant::now());
         }
     }
 }
 
-impl Findings {
+impl ShardReports {
     pub fn set_table(&mut self, table: Arc<Table>, now: Instant) {
         let live = table.shards();
-        for (id, finding) in &mut self.shards {
+        for (id, status) in &mut self.shards {
             let is_live = live.iter().any(|shard| shard.id == *id);
-            if is_live == finding.has_departed() {
-                finding.contact = match is_live {
+            if is_live == status.has_departed() {
+                status.contact = match is_live {
                     true => Contact::NotAskedYet,
                     false => Contact::Departed(now),
                 };
@@ -131,13 +131,13 @@ impl Findings {
         }
         for shard in live {
             let entry = self.shards.entry(shard.id.clone());
-            entry.or_insert_with(|| Finding::new(shard));
+            entry.or_insert_with(|| ShardStatus::new(shard));
         }
         self.table = Some(table);
     }
 
     fn forget(&mut self, now: Instant) {
-        let departure = |(id, finding): (&String, &Finding)| match finding.contact {
+        let departure = |(id, status): (&String, &ShardStatus)| match status.contact {
             Contact::Departed(at) => Some((now - at, id.clone())),
             _ => None,
         };
@@ -152,14 +152,14 @@ impl Findings {
 
     /// Whether each shard has had the chance to report.
     pub fn is_complete(&self) -> bool {
-        let is_asked = |finding: &Finding| finding.contact != Contact::NotAskedYet;
+        let is_asked = |status: &ShardStatus| status.contact != Contact::NotAskedYet;
         self.table.is_some() && self.shards.values().all(is_asked)
     }
 
     /// The latest attempt of any shard to send to each source, by its uid and generation.
     pub fn attempts(&self) -> HashMap<(String, i64), Attempt> {
         let mut latest = HashMap::<_, Attempt>::new();
-        for (reported, report) in self.shards.values().flat_map(|f| &f.report) {
+        for (reported, report) in self.shards.values().flat_map(|it| &it.report) {
             for sent in &report.sink_attempts {
                 let Some(at) = reported.checked_sub(Duration::from_millis(sent.age_millis)) else {
                     continue;
@@ -175,7 +175,7 @@ impl Findings {
     }
 }
 
-impl Finding {
+impl ShardStatus {
     pub fn new(shard: Arc<Shard>) -> Self {
         Self {
             shard,
@@ -228,20 +228,20 @@ mod tests {
 
     #[test]
     fn only_the_latest_departures_are_kept_and_not_for_long() {
-        let (mut findings, start) = (Findings::default(), Instant::now());
+        let (mut reports, start) = (ShardReports::default(), Instant::now());
         for index in 10..40 {
-            let mut finding = Finding::new(Arc::new(Shard {
+            let mut status = ShardStatus::new(Arc::new(Shard {
                 id: index.to_string(),
                 name: "operator".into(),
                 address: String::new(),
             }));
-            finding.contact = Contact::Departed(start + Duration::from_secs(index));
-            findings.shards.insert(index.to_string(), finding);
+            status.contact = Contact::Departed(start + Duration::from_secs(index));
+            reports.shards.insert(index.to_string(), status);
         }
-        findings.forget(start + Duration::from_secs(60));
-        assert_eq!(findings.shards.len(), MAX_DEPARTED);
-        assert!(findings.shards.contains_key("39"));
-        findings.forget(start + KEEP_DEPARTED * 2);
-        assert!(findings.shards.is_empty());
+        reports.forget(start + Duration::from_secs(60));
+        assert_eq!(reports.shards.len(), MAX_DEPARTED);
+        assert!(reports.shards.contains_key("39"));
+        reports.forget(start + KEEP_DEPARTED * 2);
+        assert!(reports.shards.is_empty());
     }
 }

@@ -1,4 +1,4 @@
-//! What an object lays claim to or refers to, in eight bytes apiece.
+//! What an object refers to, in eight bytes apiece.
 
 use std::{
     hash::{BuildHasher, Hash, RandomState},
@@ -20,16 +20,16 @@ pub fn digest(value: impl Hash) -> u64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Claim {
+pub enum Reference {
     Workload([u8; 7]),
-    /// Held only for a name that was written out. The default follows from the holder's key.
+    /// Held only for a name that was written out. The default follows from the object's key.
     HpaName([u8; 7]),
     /// Held by an HPA, for the ScaledObject that owns it.
     Owner([u8; 7]),
     Authentication([u8; 7]),
 }
 
-impl Claim {
+impl Reference {
     pub fn workload(namespace: &str, workload: Workload) -> Self {
         Self::Workload(short((namespace, workload)))
     }
@@ -77,7 +77,7 @@ impl<'a> Workload<'a> {
     }
 }
 
-/// The fields of a ScaledObject or ScaledJob that make claims. A fault in any other does no harm.
+/// The fields of a ScaledObject or ScaledJob that refer to something. A fault in any other does no harm.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Outline {
@@ -103,15 +103,15 @@ struct Trigger {
     authentication_ref: Option<AuthenticationRef>,
 }
 
-/// The claims of a ScaledObject or ScaledJob. One that cannot be read has none.
-pub fn of_scaled<K>(object: &Unparsed<K>) -> Vec<Claim> {
+/// The references of a ScaledObject or ScaledJob. One that cannot be read has none.
+pub fn of_scaled<K>(object: &Unparsed<K>) -> Vec<Reference> {
     let outline: Outline = parse("spec", object.spec.as_deref()).unwrap_or_default();
     let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
     let workload = (outline.scale_target_ref.as_ref())
-        .map(|target| Claim::workload(namespace, Workload::of(target)));
+        .map(|target| Reference::workload(namespace, Workload::of(target)));
     let hpa_name =
         (outline.advanced).and_then(|advanced| advanced.horizontal_pod_autoscaler_config?.name);
-    let hpa_name = given(hpa_name.as_deref()).map(|name| Claim::hpa_name(namespace, name));
+    let hpa_name = given(hpa_name.as_deref()).map(|name| Reference::hpa_name(namespace, name));
     let triggers = outline.triggers.into_iter().take(MAX_TRIGGERS);
     let authentications = triggers.filter_map(|trigger| {
         let reference = trigger.authentication_ref?;
@@ -119,13 +119,13 @@ pub fn of_scaled<K>(object: &Unparsed<K>) -> Vec<Claim> {
             AuthenticationKind::TriggerAuthentication => namespace,
             AuthenticationKind::ClusterTriggerAuthentication => "",
         };
-        Some(Claim::authentication(namespace, &reference.name))
+        Some(Reference::authentication(namespace, &reference.name))
     });
     authentications.chain(workload).chain(hpa_name).collect()
 }
 
-/// The claims of an HPA. One that is willing to share its target has none.
-pub fn of_hpa(hpa: &HorizontalPodAutoscaler) -> Vec<Claim> {
+/// The references of an HPA. One that is willing to share its target has none.
+pub fn of_hpa(hpa: &HorizontalPodAutoscaler) -> Vec<Reference> {
     let validation = hpa.annotations().get(labels::HPA_OWNERSHIP_VALIDATION);
     if validation.is_some_and(|value| value == "false") {
         return Vec::new();
@@ -135,10 +135,10 @@ pub fn of_hpa(hpa: &HorizontalPodAutoscaler) -> Vec<Claim> {
         let target = &spec.scale_target_ref;
         let api_version = target.api_version.as_deref();
         let workload = Workload::new(api_version, Some(&target.kind), &target.name);
-        Claim::workload(key.namespace(), workload)
+        Reference::workload(key.namespace(), workload)
     });
     let owners = (hpa.owner_references().iter())
         .filter(|owner| owner.kind == ScaledObject::KIND)
-        .map(|owner| Claim::owner(&owner.name));
+        .map(|owner| Reference::owner(&owner.name));
     workload.chain(owners).collect()
 }

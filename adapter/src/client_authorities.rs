@@ -17,7 +17,7 @@ use crate::authentication::User;
 pub const NAMESPACE: &str = "kube-system";
 pub const CONFIG_MAP: &str = "extension-apiserver-authentication";
 
-pub struct Trust {
+pub struct ClientAuthorities {
     /// Signs the certificates of proxies, which may speak for any user.
     proxy_authority: Option<Arc<dyn ClientCertVerifier>>,
     /// The common names that a proxy may have. Empty allows any, as in Kubernetes.
@@ -32,13 +32,13 @@ pub struct Trust {
 
 /// What a certificate shows its holder to be.
 #[derive(Clone, Debug)]
-pub enum Holder {
+pub enum Caller {
     Proxy,
     User(User),
-    Stranger,
+    Unknown,
 }
 
-impl Trust {
+impl ClientAuthorities {
     pub fn parse(data: &BTreeMap<String, String>) -> anyhow::Result<Self> {
         let list = |key: &'static str| match data.get(key).filter(|text| !text.is_empty()) {
             Some(text) => serde_json::from_str::<Option<Vec<String>>>(text)
@@ -61,12 +61,12 @@ impl Trust {
         })
     }
 
-    pub fn judge(&self, chain: &[CertificateDer<'_>]) -> Holder {
+    pub fn identify(&self, chain: &[CertificateDer<'_>]) -> Caller {
         let Some((leaf, intermediates)) = chain.split_first() else {
-            return Holder::Stranger;
+            return Caller::Unknown;
         };
         let Some(user) = subject(leaf) else {
-            return Holder::Stranger;
+            return Caller::Unknown;
         };
         let signed_by = |authority: &Option<Arc<dyn ClientCertVerifier>>| {
             let verify = |a: &Arc<dyn ClientCertVerifier>| {
@@ -77,15 +77,15 @@ impl Trust {
         };
         let has_proxy_name = self.proxy_names.is_empty() || self.proxy_names.contains(&user.name);
         if has_proxy_name && signed_by(&self.proxy_authority) {
-            Holder::Proxy
+            Caller::Proxy
         } else if !user.name.is_empty() && signed_by(&self.client_authority) {
-            Holder::User(user)
+            Caller::User(user)
         } else {
-            Holder::Stranger
+            Caller::Unknown
         }
     }
 
-    /// The user for whom a proxy speaks. Only for a request from a [`Holder::Proxy`].
+    /// The user for whom a proxy speaks. Only for a request from a [`Caller::Proxy`].
     pub fn proxied_user(&self, headers: &HeaderMap) -> Option<User> {
         let values = |names: &[String]| -> Vec<String> {
             let values = names.iter().flat_map(|name| headers.get_all(name));

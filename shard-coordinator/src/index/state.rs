@@ -9,19 +9,19 @@ use kube::api::ObjectMeta;
 use shoal_api::{ScaledObject, labels::YIELDS_TO};
 use shoal_cluster::{Key, Sharded};
 
-use super::{Claim, Ledger, claim::digest};
+use super::{Reference, ReferenceMap, reference::digest};
 
 /// Long enough for an admitted object to come back through the watch. One that something else
-/// then refused never does, and holds its claims for this long.
+/// then refused never does, and holds its references for this long.
 const RESERVATION: Duration = Duration::from_secs(5);
 const MAX_RESERVATIONS: usize = 10_000;
 
 #[derive(Default)]
-pub struct Census {
-    pub objects: Ledger,
-    pub jobs: Ledger,
+pub struct IndexState {
+    pub objects: ReferenceMap,
+    pub jobs: ReferenceMap,
     /// Only those that Shoal does not manage.
-    pub hpas: Ledger,
+    pub hpas: ReferenceMap,
     pub admitted: Reservations,
     /// The ScaledObjects whose labels are missing or wrong, each with its resourceVersion.
     unlabelled: BTreeMap<Key, Box<str>>,
@@ -29,7 +29,7 @@ pub struct Census {
     yielding: BTreeMap<Key, u64>,
 }
 
-impl Census {
+impl IndexState {
     /// Notes what a stored ScaledObject's labels and annotations say, or with `None` that it is
     /// gone. One that is labelled and yields to nobody takes no room.
     pub fn store_metadata(&mut self, key: &Key, metadata: Option<&ObjectMeta>) {
@@ -67,28 +67,28 @@ impl Census {
         self.yielding.get(key) == Some(&digest(other.name()))
     }
 
-    pub fn workload_of(&self, key: &Key) -> Option<Claim> {
-        let mut claims = self.objects.claims(key).iter().copied();
-        claims.find(|claim| matches!(claim, Claim::Workload(_)))
+    pub fn workload_of(&self, key: &Key) -> Option<Reference> {
+        let mut references = self.objects.references(key).iter().copied();
+        references.find(|reference| matches!(reference, Reference::Workload(_)))
     }
 
     /// Whether several ScaledObjects name the workload, or one that is still annotated to yield.
-    pub fn is_contested(&self, workload: Claim) -> bool {
+    pub fn is_contested(&self, workload: Reference) -> bool {
         let mut holders = self.objects.holders(workload);
         (holders.next()).is_some_and(|first| self.is_yielding(first) || holders.next().is_some())
     }
 
-    /// Notes what a stored ScaledObject claims, and returns what it gained or lost.
-    pub fn store(&mut self, key: &Key, claims: Vec<Claim>) -> Vec<Claim> {
-        let changed = self.objects.set(key, claims);
+    /// Notes what a stored ScaledObject refers to, and returns what it gained or lost.
+    pub fn store(&mut self, key: &Key, references: Vec<Reference>) -> Vec<Reference> {
+        let changed = self.objects.set(key, references);
         self.release_if_stored(key);
         changed
     }
 
-    /// Holds the claims of a ScaledObject that has been admitted, until it is seen to be stored.
-    pub fn reserve(&mut self, key: &Key, claims: Vec<Claim>, now: Instant) {
+    /// Holds the references of a ScaledObject that has been admitted, until it is seen to be stored.
+    pub fn reserve(&mut self, key: &Key, references: Vec<Reference>, now: Instant) {
         let admitted = &mut self.admitted;
-        admitted.ledger.set(key, claims);
+        admitted.map.set(key, references);
         admitted.latest.insert(key.clone(), now);
         admitted.queue.push_back((now, key.clone()));
         admitted.expire(now);
@@ -96,15 +96,15 @@ impl Census {
     }
 
     fn release_if_stored(&mut self, key: &Key) {
-        if self.admitted.ledger.claims(key) == self.objects.claims(key) {
-            self.admitted.ledger.set(key, Vec::new());
+        if self.admitted.map.references(key) == self.objects.references(key) {
+            self.admitted.map.set(key, Vec::new());
         }
     }
 }
 
 #[derive(Default)]
 pub struct Reservations {
-    pub ledger: Ledger,
+    pub map: ReferenceMap,
     /// Oldest first. A key may be here more than once, and only its `latest` entry counts.
     queue: VecDeque<(Instant, Key)>,
     latest: HashMap<Key, Instant>,
@@ -120,7 +120,7 @@ impl Reservations {
             };
             if self.latest.get(&key) == Some(&made) {
                 self.latest.remove(&key);
-                self.ledger.set(&key, Vec::new());
+                self.map.set(&key, Vec::new());
             }
         }
     }
@@ -130,47 +130,47 @@ impl Reservations {
 mod tests {
     use super::*;
 
-    fn claims(name: &str) -> Vec<Claim> {
-        vec![Claim::hpa_name("shop", name)]
+    fn references(name: &str) -> Vec<Reference> {
+        vec![Reference::hpa_name("shop", name)]
     }
 
-    fn reserved(census: &Census) -> usize {
-        census.admitted.ledger.keys().count()
+    fn reserved(indexed: &IndexState) -> usize {
+        indexed.admitted.map.keys().count()
     }
 
     #[test]
     fn a_reservation_ends_when_that_version_of_the_object_arrives() {
-        let (mut census, key) = (Census::default(), Key::new("shop", "web"));
-        census.reserve(&key, claims("new"), Instant::now());
-        census.store(&key, claims("old"));
-        assert_eq!(reserved(&census), 1);
-        census.store(&key, claims("new"));
-        assert_eq!(reserved(&census), 0);
-        census.reserve(&key, claims("new"), Instant::now());
-        assert_eq!(reserved(&census), 0);
+        let (mut indexed, key) = (IndexState::default(), Key::new("shop", "web"));
+        indexed.reserve(&key, references("new"), Instant::now());
+        indexed.store(&key, references("old"));
+        assert_eq!(reserved(&indexed), 1);
+        indexed.store(&key, references("new"));
+        assert_eq!(reserved(&indexed), 0);
+        indexed.reserve(&key, references("new"), Instant::now());
+        assert_eq!(reserved(&indexed), 0);
     }
 
     #[test]
     fn a_reservation_that_is_never_stored_runs_out_from_its_last_renewal() {
-        let (mut census, key, start) = (Census::default(), Key::new("shop", "web"), Instant::now());
-        census.reserve(&key, claims("a"), start);
-        census.reserve(&key, claims("a"), start + RESERVATION / 2);
-        census.admitted.expire(start + RESERVATION);
-        assert_eq!(reserved(&census), 1);
-        census.admitted.expire(start + RESERVATION * 2);
-        assert_eq!(reserved(&census), 0);
+        let (mut indexed, key, start) = (IndexState::default(), Key::new("shop", "web"), Instant::now());
+        indexed.reserve(&key, references("a"), start);
+        indexed.reserve(&key, references("a"), start + RESERVATION / 2);
+        indexed.admitted.expire(start + RESERVATION);
+        assert_eq!(reserved(&indexed), 1);
+        indexed.admitted.expire(start + RESERVATION * 2);
+        assert_eq!(reserved(&indexed), 0);
     }
 
     #[test]
     fn only_an_object_that_lacks_labels_or_yields_is_remembered_for_its_metadata() {
-        let (mut census, key) = (Census::default(), Key::new("shop", "web"));
+        let (mut indexed, key) = (IndexState::default(), Key::new("shop", "web"));
         let mut store = |labels, annotations| {
             let metadata = serde_json::json!({
                 "namespace": "shop", "name": "web", "resourceVersion": "7",
                 "labels": labels, "annotations": annotations,
             });
-            census.store_metadata(&key, Some(&serde_json::from_value(metadata).unwrap()));
-            (census.unlabelled.len(), census.yielding.len())
+            indexed.store_metadata(&key, Some(&serde_json::from_value(metadata).unwrap()));
+            (indexed.unlabelled.len(), indexed.yielding.len())
         };
         let labels = || ScaledObject::labels_for(&key);
         let yields = BTreeMap::from([(YIELDS_TO, "older")]);
@@ -181,10 +181,10 @@ mod tests {
 
     #[test]
     fn reservations_are_bounded() {
-        let (mut census, now) = (Census::default(), Instant::now());
+        let (mut indexed, now) = (IndexState::default(), Instant::now());
         for n in 0..MAX_RESERVATIONS + 10 {
-            census.reserve(&Key::new("shop", &n.to_string()), claims("a"), now);
+            indexed.reserve(&Key::new("shop", &n.to_string()), references("a"), now);
         }
-        assert_eq!(reserved(&census), MAX_RESERVATIONS);
+        assert_eq!(reserved(&indexed), MAX_RESERVATIONS);
     }
 }

@@ -4,40 +4,23 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{FromRequestParts, Path, Query, State},
-    http::{Uri, request::Parts},
+    extract::{Path, Query, State},
+    http::Uri,
     routing::get,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 use shoal_scaling::Milli;
-use shoal_service::ClientCertificates;
 
 use crate::{
-    authentication::{Authenticator, User},
-    authorization::{Access, Authorizer},
+    authorization::{Access, MAX_NAME, is_name},
     discovery::{self, GROUP_VERSION},
     insight,
     refusal::Refusal,
-    routing::Shards,
     selector,
+    state::Adapter,
+    user::User,
 };
-
-/// Kubernetes' limit on a name.
-const MAX_NAME: usize = 253;
-
-pub struct Adapter {
-    pub authenticator: Authenticator,
-    pub authorizer: Authorizer,
-    pub shards: Shards,
-}
-
-impl Adapter {
-    pub fn health(&self) -> Result<(), String> {
-        self.authenticator.health()?;
-        self.shards.health()
-    }
-}
 
 pub fn routes(adapter: Arc<Adapter>) -> Router {
     let metric_path = format!("/apis/{GROUP_VERSION}/namespaces/{{namespace}}/{{metric}}");
@@ -58,27 +41,6 @@ pub fn routes(adapter: Arc<Adapter>) -> Router {
         .fallback(async || Refusal::NotFound)
         .method_not_allowed_fallback(async || Refusal::MethodNotAllowed)
         .with_state(adapter)
-}
-
-impl FromRequestParts<Arc<Adapter>> for User {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(
-        parts: &mut Parts,
-        adapter: &Arc<Adapter>,
-    ) -> Result<Self, Refusal> {
-        let certificates = parts.extensions.get::<ClientCertificates>();
-        let chain = certificates.map_or(&[][..], |certificates| &certificates.0);
-        adapter
-            .authenticator
-            .authenticate(chain, &parts.headers)
-            .await
-    }
-}
-
-/// A slash could make one namespace's permission reach another's object.
-pub fn is_name(text: &str) -> bool {
-    text.len() <= MAX_NAME && !text.contains('/')
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,6 @@
 //! Who is asking: a user named by the API server's proxy, a client certificate, or a token.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use axum::http::{HeaderMap, header::AUTHORIZATION};
@@ -17,6 +17,7 @@ use shoal_cluster::{Change, Cluster, Priority, watch_named};
 
 use crate::{
     refusal::Refusal,
+    user::User,
     client_authorities::{CONFIG_MAP, Caller, NAMESPACE, ClientAuthorities},
 };
 
@@ -26,14 +27,6 @@ const MAX_VERDICTS: u64 = 1024;
 const MAX_TOKEN: usize = 16 * 1024;
 /// Kubernetes puts every user in one of these groups.
 const BUILT_IN_GROUPS: [&str; 2] = ["system:authenticated", "system:unauthenticated"];
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct User {
-    pub name: String,
-    pub uid: Option<String>,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
-}
 
 /// Credentials are remembered by their SHA-256.
 type Fingerprint = Box<[u8]>;

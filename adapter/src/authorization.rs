@@ -10,11 +10,13 @@ use moka::future::Cache;
 use shoal_cluster::{Cluster, Priority};
 
 use crate::{
-    authentication::{User, VERDICT_TTL},
+    authentication::VERDICT_TTL, user::User,
     discovery::{GROUP, VERSION},
     refusal::Refusal,
 };
 
+/// Kubernetes' limit on a name.
+pub const MAX_NAME: usize = 253;
 const MAX_VERDICTS: u64 = 4096;
 const OBJECTS_GROUP: &str = "keda.sh";
 
@@ -151,3 +153,9 @@ impl Authorizer {
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 }
+
+/// A slash could make one namespace's permission reach another's object.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME && !text.contains('/')
+}
+

@@ -12,7 +12,7 @@ use rustls::{
 use shoal_service::tls;
 use x509_parser::x509::AttributeTypeAndValue;
 
-use crate::authentication::User;
+use crate::user::User;
 
 pub const NAMESPACE: &str = "kube-system";
 pub const CONFIG_MAP: &str = "extension-apiserver-authentication";

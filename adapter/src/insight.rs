@@ -15,9 +15,9 @@ use shoal_sharding::{Shard, Slot, Table};
 use tokio::time::timeout;
 
 use crate::{
-    api::{Adapter, is_name},
-    authentication::User,
-    authorization::Access,
+    authorization::{Access, is_name},
+    state::Adapter,
+    user::User,
     peer::{Error, Peer},
     refusal::Refusal,
 };

@@ -13,6 +13,8 @@ mod peer;
 mod refusal;
 mod routing;
 mod selector;
+mod state;
+mod user;
 
 use std::{net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
@@ -25,7 +27,7 @@ use shoal_service::{
 };
 
 use crate::{
-    api::Adapter, authentication::Authenticator, authorization::Authorizer, routing::Shards,
+    state::Adapter, authentication::Authenticator, authorization::Authorizer, routing::Shards,
 };
 
 const NEEDS: &[Need] = &[

@@ -2,22 +2,15 @@
 //!
 //! The other autoscaler polls at other moments, so only a difference that lasts is one.
 
-use std::{
-    cmp::Reverse,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use prometheus::{IntGaugeVec, Opts};
-use shoal_api::{ConditionStatus, ConditionType, Conditions, ScaledJob, ScaledObject};
-use shoal_cluster::{Key, Sharded, WRITE_REFUSED};
-use shoal_proto::Observation;
+use shoal_api::{ConditionStatus, ConditionType, Conditions};
+use shoal_cluster::{Sharded, WRITE_REFUSED};
 
-use crate::{controller::Record, shard::Shard};
+use crate::{controller::Record, context::Context};
 
 const MAX_DETAIL: usize = 500;
-const MAX_REPORTED: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Aspect {
@@ -39,15 +32,16 @@ pub struct Findings(Vec<(Aspect, String)>);
 #[derive(Default)]
 pub struct Differences(Mutex<Box<[Difference]>>);
 
-struct Difference {
-    aspect: Aspect,
-    detail: String,
-    since: Instant,
+#[derive(Clone)]
+pub struct Difference {
+    pub aspect: Aspect,
+    pub detail: String,
+    pub since: Instant,
     has_lasted: bool,
 }
 
 impl Aspect {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Readiness => "readiness",
             Self::Activity => "activity",
@@ -96,16 +90,21 @@ impl Findings {
 }
 
 impl Differences {
+    pub fn lasting(&self) -> Vec<Difference> {
+        let all = self.0.lock();
+        all.iter().filter(|it| it.has_lasted).cloned().collect()
+    }
+
     /// Takes in a look at an object that is polled each `interval`. Returns when to look again, to
     /// see whether a new difference has lasted.
     pub fn update<K: Sharded>(
         &self,
-        shard: &Shard,
+        context: &Context,
         record: &Record<K>,
         interval: Duration,
         found: Findings,
     ) -> Option<Instant> {
-        let (now, grace) = (Instant::now(), shard.observe_grace + 2 * interval);
+        let (now, grace) = (Instant::now(), context.observe_grace + 2 * interval);
         let (kind, object, mut all) = (K::KIND, record.key(), self.0.lock());
         for gone in all.iter().filter(|it| it.has_lasted) {
             if found.0.iter().all(|(aspect, _)| *aspect != gone.aspect) {
@@ -130,57 +129,4 @@ impl Differences {
         let new = all.iter().filter(|it| !it.has_lasted);
         new.map(|it| it.since + grace).min()
     }
-}
-
-/// Visits each object's differences that have lasted, if it has any.
-fn each_object(shard: &Shard, mut visit: impl FnMut(&'static str, &Key, &[&Difference])) {
-    let mut look = |kind, key: &Key, differences: &Differences| {
-        let all = differences.0.lock();
-        let lasting: Vec<_> = all.iter().filter(|it| it.has_lasted).collect();
-        if !lasting.is_empty() {
-            visit(kind, key, &lasting);
-        }
-    };
-    for it in shard.scaled_objects.all() {
-        look(ScaledObject::KIND, it.record.key(), &it.metrics.differences);
-    }
-    for it in shard.scaled_jobs.all() {
-        look(ScaledJob::KIND, it.record.key(), &it.metrics.differences);
-    }
-}
-
-pub fn summary(shard: &Shard) -> Observation {
-    let mut summary = Observation::default();
-    each_object(shard, |kind, key, differences| {
-        summary.differing_objects += 1;
-        let reported = &mut summary.differences;
-        reported.extend(differences.iter().map(|it| shoal_proto::Difference {
-            kind: kind.into(),
-            object: key.to_string(),
-            aspect: it.aspect.name().into(),
-            detail: it.detail.clone(),
-            age_seconds: it.since.elapsed().as_secs(),
-        }));
-        reported.sort_by_key(|it| Reverse(it.age_seconds));
-        reported.truncate(MAX_REPORTED);
-    });
-    summary
-}
-
-pub fn register(shard: Arc<Shard>) {
-    let opts = Opts::new(
-        "shoal_observed_difference",
-        "1 for each object and aspect in which an observer differs from the cluster.",
-    );
-    shoal_service::metrics::collected(
-        move || IntGaugeVec::new(opts.clone(), &["aspect", "kind", "name", "namespace"]),
-        move |gauge| {
-            each_object(&shard, |kind, key, differences| {
-                for it in differences {
-                    let labels = [it.aspect.name(), kind, key.name(), key.namespace()];
-                    gauge.with_label_values(&labels).set(1);
-                }
-            });
-        },
-    );
 }

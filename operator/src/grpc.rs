@@ -28,7 +28,7 @@ fn not_here() -> Status {
 
 impl Shard {
     fn find<T: Managed>(&self, controller: &Controller<T>, key: &Key) -> Result<Arc<T>, Status> {
-        let token = self.fence.token(key.slot()).ok_or_else(not_here)?;
+        let token = self.context.fence.token(key.slot()).ok_or_else(not_here)?;
         match controller.get(key) {
             Some(object) if object.record().token == token => Ok(object),
             None if controller.has_listed(token) => {
@@ -67,8 +67,8 @@ impl shard_server::Shard for Shard {
         let request = request.into_inner();
         let key = Key::new(&request.namespace, &request.name);
         let explanation = match request.is_job {
-            true => self.find(&self.scaled_jobs, &key)?.explain(self),
-            false => self.find(&self.scaled_objects, &key)?.explain(self).await,
+            true => self.find(&self.scaled_jobs, &key)?.explain(&self.context, &self.scaled_jobs.shared),
+            false => self.find(&self.scaled_objects, &key)?.explain(&self.context).await,
         };
         let json = serde_json::json!(explanation).to_string();
         Ok(Response::new(Explained { json }))

@@ -6,6 +6,7 @@
 //! `shoal_scaling` decide, and carry out what it says.
 
 mod args;
+mod context;
 mod controller;
 mod differences;
 mod fence;
@@ -70,12 +71,14 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let events = events.with_listener(cloud_events.clone());
     let shard = Arc::new(Shard::new(args, settings, cluster, events, cloud_events)?);
     (shard.cloud_events).authenticate_with(shard.scalers.resolver.clone());
-    let membership = Membership::new(&shard, &args.name, address, args.lease_duration);
-    metrics::register(&shard);
-    let observes = shard.cluster.observes_only();
+    let context = &*shard.context;
+    let membership = Membership::new(context, &args.name, address, args.lease_duration);
+    metrics::register();
+    shard.register_metrics();
+    let observes = context.cluster.observes_only();
     match observes {
         // KEDA's series would count twice in dashboards and alerts.
-        true => differences::register(shard.clone()),
+        true => series::register_differences(shard.clone()),
         false => series::register(shard.clone(), args.per_object_metrics),
     }
 
@@ -89,7 +92,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             membership.run(&stopping).await;
         }
         departed.cancel();
-        drop(timeout(FLUSH_LIMIT, shard.events.flushed()).await);
+        drop(timeout(FLUSH_LIMIT, context.events.flushed()).await);
     };
     let serve = server.serve(grpc::routes(shard.clone()), departed.clone());
     let work = async {
@@ -98,7 +101,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
             () = shard.run() => {}
             () = send_events => {}
             () = shard.cloud_events.run(), if !observes => {}
-            () = shoal_cluster::identity::follow(&shard.cluster, &identity) => {}
+            () = shoal_cluster::identity::follow(&context.cluster, &identity) => {}
         }
     };
     let ready = {

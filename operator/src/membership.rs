@@ -16,14 +16,14 @@ use shoal_sharding::{Member, Ownership, MemberState, Table};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{fence::Fence, metrics::METRICS, shard::Shard};
+use crate::{fence::Fence, metrics::METRICS, context::Context};
 
 /// How long a stopping shard works on while it waits for the coordinator to move its slots.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Membership<'a> {
-    shard: &'a Shard,
+    context: &'a Context,
     name: &'a str,
     address: String,
     duration: Duration,
@@ -32,9 +32,9 @@ pub struct Membership<'a> {
 }
 
 impl<'a> Membership<'a> {
-    pub fn new(shard: &'a Shard, name: &'a str, address: String, duration: Duration) -> Self {
+    pub fn new(context: &'a Context, name: &'a str, address: String, duration: Duration) -> Self {
         Self {
-            shard,
+            context,
             name,
             address,
             duration,
@@ -44,7 +44,7 @@ impl<'a> Membership<'a> {
 
     /// Returns once the process is stopping and has given up its slots.
     pub async fn run(&self, stopping: &CancellationToken) {
-        let tables = table::published(&self.shard.cluster).for_each(async |table| {
+        let tables = table::published(&self.context.cluster).for_each(async |table| {
             self.table.send_replace(Some(table));
         });
         let lives = async {
@@ -60,7 +60,7 @@ impl<'a> Membership<'a> {
 
     /// One life, under an id of its own, until the Lease is lost or given up.
     async fn live(&self, stopping: &CancellationToken) {
-        let fence = &self.shard.fence;
+        let fence = &self.context.fence;
         let id = format!("{}-{:012x}", self.name, fastrand::u64(..1 << 48));
         tracing::info!(shard = id, "joining");
         fence.ownership.send_replace(Ownership::new(id.clone()));
@@ -74,8 +74,8 @@ impl<'a> Membership<'a> {
             acknowledged: None,
         });
         let mut lease = OwnLease {
-            api: self.shard.cluster.api(self.shard.cluster.namespace()),
-            label: lease::label(&self.shard.cluster),
+            api: self.context.cluster.api(self.context.cluster.namespace()),
+            label: lease::label(&self.context.cluster),
             duration: self.duration,
             stored: None,
         };
@@ -100,7 +100,7 @@ impl<'a> Membership<'a> {
     }
 
     async fn obey_tables(&self, member: &watch::Sender<Member>) {
-        let fence = &self.shard.fence;
+        let fence = &self.context.fence;
         let mut tables = self.table.subscribe();
         tables.mark_changed();
         while tables.changed().await.is_ok() {

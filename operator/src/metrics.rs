@@ -1,11 +1,12 @@
-//! The shard's own metrics. None has a series for each object.
+//! What the shard counts as it works. Only `series` makes a series for each object.
 
-use std::sync::{Arc, LazyLock};
+use std::{sync::{LazyLock, OnceLock, atomic::{AtomicU32, Ordering::Relaxed}}, time::Duration};
 
-use prometheus::{Histogram, IntCounter, IntCounterVec, IntGaugeVec};
-use shoal_service::metrics::{counter, counters, gauges, sampled, seconds};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec};
+use shoal_scalers::HttpCall;
+use shoal_service::metrics::{counter, counters, gauges, seconds};
 
-use crate::shard::Shard;
+use crate::differences::Differences;
 
 pub struct Metrics {
     pub objects: IntGaugeVec,
@@ -58,25 +59,66 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     ),
 });
 
-pub fn register(shard: &Arc<Shard>) {
+pub fn register() {
     for cause in ["expired", "size", "removed"] {
         METRICS.evictions.with_label_values(&[cause]);
     }
-    let sample = |name, help, read: fn(&Shard) -> usize| {
-        let shard = shard.clone();
-        sampled(name, help, move || read(&shard));
-    };
-    sample("shoal_slots", "Slots that this shard owns.", |shard| {
-        shard.fence.ownership.borrow().held().len()
-    });
-    sample(
-        "shoal_scaler_cache_entries",
-        "Objects whose scalers are in the cache.",
-        |shard| shard.scalers.len(),
-    );
-    sample(
-        "shoal_backend_clients",
-        "Clients of backends, each shared by the triggers that can.",
-        |shard| shard.scalers.backends.open(),
-    );
 }
+
+static DURATION: OnceLock<HistogramVec> = OnceLock::new();
+
+/// What the series and reports need of an object beyond its triggers.
+#[derive(Default)]
+pub struct ObjectMetrics {
+    lag_micros: AtomicU32,
+    errors: AtomicU32,
+    pub differences: Differences,
+}
+
+impl ObjectMetrics {
+    /// Notes how long after its time a poll began.
+    pub fn set_lag(&self, lag: Duration) {
+        METRICS.poll_lag.observe(lag.as_secs_f64());
+        self.lag_micros
+            .store(lag.as_micros().try_into().unwrap_or(u32::MAX), Relaxed);
+    }
+
+    pub fn lag(&self) -> Duration {
+        Duration::from_micros(self.lag_micros.load(Relaxed).into())
+    }
+
+    pub fn errors(&self) -> u32 {
+        self.errors.load(Relaxed)
+    }
+
+    pub fn count_error(&self) {
+        self.errors.fetch_add(1, Relaxed);
+    }
+}
+
+pub fn time_requests(kind: &str, calls: &[HttpCall]) {
+    let Some(duration) = DURATION.get() else {
+        return;
+    };
+    for call in calls {
+        duration
+            .with_label_values(&[kind, &status_code(call.status)])
+            .observe(call.duration.as_secs_f64());
+    }
+}
+
+pub fn status_code(status: Option<u16>) -> String {
+    status.map_or("error".into(), |code| code.to_string())
+}
+
+/// Until this is called, as in an observer, requests are not timed.
+pub fn register_request_times() {
+    DURATION.get_or_init(|| {
+        let options = HistogramOpts::new(
+            "keda_scaler_http_request_duration_seconds",
+            "How long backends took to answer.",
+        );
+        shoal_service::metrics::register(HistogramVec::new(options, &["scaler", "status_code"]))
+    });
+}
+

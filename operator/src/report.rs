@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 
 use shoal_cloudevents::SourceState;
 use shoal_cluster::Sharded;
-use shoal_proto::{FailingTrigger, Report, SinkAttempt};
+use shoal_proto::{FailingTrigger, Observation, Report, SinkAttempt};
 use shoal_service::memory;
 
 use crate::{
     controller::{HasTriggers, Phase, Record},
-    differences,
     metrics::METRICS,
     shard::Shard,
 };
 
 const NOISIEST: usize = 10;
+const MAX_DIFFERENCES: usize = 50;
 /// Keeps a report well within what gRPC carries.
 const MAX_SINK_ATTEMPTS: usize = 1000;
 
@@ -32,10 +32,9 @@ pub fn of(shard: &Shard) -> Report {
         failing_triggers: 0,
         noisiest: Vec::new(),
         longest_lag_micros: None,
-        observation: shard
-            .cluster
+        observation: shard.context.cluster
             .observes_only()
-            .then(|| differences::summary(shard)),
+            .then(|| observation(shard)),
         sink_attempts: sink_attempts(shard.cloud_events.states()),
     };
     let metrics = objects.iter().map(|object| &object.metrics);
@@ -100,3 +99,22 @@ fn sink_attempts(mut sources: Vec<SourceState>) -> Vec<SinkAttempt> {
     });
     attempts.take(MAX_SINK_ATTEMPTS).collect()
 }
+
+fn observation(shard: &Shard) -> Observation {
+    let mut summary = Observation::default();
+    shard.each_difference(|kind, key, differences| {
+        summary.differing_objects += 1;
+        let reported = &mut summary.differences;
+        reported.extend(differences.iter().map(|it| shoal_proto::Difference {
+            kind: kind.into(),
+            object: key.to_string(),
+            aspect: it.aspect.name().into(),
+            detail: it.detail.clone(),
+            age_seconds: it.since.elapsed().as_secs(),
+        }));
+        reported.sort_by_key(|it| Reverse(it.age_seconds));
+        reported.truncate(MAX_DIFFERENCES);
+    });
+    summary
+}
+

@@ -1,28 +1,19 @@
 //! KEDA's metrics. They are read off the objects at each scrape, so an object that is deleted or
 //! moves to another shard takes its series along, and between scrapes they take no memory.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU32, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use prometheus::{
-    HistogramOpts, HistogramVec,
+    IntGaugeVec, Opts,
     proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType},
 };
 use serde::Deserialize;
 use shoal_cluster::Key;
-use shoal_scalers::HttpCall;
 use shoal_scaling::{Answer, assessment::COMPOSITE_METRIC, poll::MetricSpec};
 
 use crate::{
     controller::{Managed, Phase},
-    differences::Differences,
-    metrics::METRICS,
+    metrics::{self, ObjectMetrics, status_code},
     scaled_job, scaled_object,
     shard::Shard,
     triggers::{Stats, Triggers, summary},
@@ -139,56 +130,8 @@ const RESOURCES: Family = gauge(
     &["namespace", "type"],
 );
 
-static DURATION: OnceLock<HistogramVec> = OnceLock::new();
-
-/// What the series and reports need of an object beyond its triggers.
-#[derive(Default)]
-pub struct ObjectMetrics {
-    lag_micros: AtomicU32,
-    errors: AtomicU32,
-    pub differences: Differences,
-}
-
-impl ObjectMetrics {
-    /// Notes how long after its time a poll began.
-    pub fn set_lag(&self, lag: Duration) {
-        METRICS.poll_lag.observe(lag.as_secs_f64());
-        self.lag_micros
-            .store(lag.as_micros().try_into().unwrap_or(u32::MAX), Relaxed);
-    }
-
-    pub fn lag(&self) -> Duration {
-        Duration::from_micros(self.lag_micros.load(Relaxed).into())
-    }
-
-    pub fn count_error(&self) {
-        self.errors.fetch_add(1, Relaxed);
-    }
-}
-
-pub fn time_requests(kind: &str, calls: &[HttpCall]) {
-    let Some(duration) = DURATION.get() else {
-        return;
-    };
-    for call in calls {
-        duration
-            .with_label_values(&[kind, &status_code(call.status)])
-            .observe(call.duration.as_secs_f64());
-    }
-}
-
-fn status_code(status: Option<u16>) -> String {
-    status.map_or("error".into(), |code| code.to_string())
-}
-
 pub fn register(shard: Arc<Shard>, per_object: bool) {
-    DURATION.get_or_init(|| {
-        let options = HistogramOpts::new(
-            "keda_scaler_http_request_duration_seconds",
-            "How long backends took to answer.",
-        );
-        shoal_service::metrics::register(HistogramVec::new(options, &["scaler", "status_code"]))
-    });
+    metrics::register_request_times();
     shoal_service::metrics::batched(move |sink| {
         let (objects, jobs) = (shard.scaled_objects.all(), shard.scaled_jobs.all());
         let (mut page, mut triggers) = (Page::default(), BTreeMap::new());
@@ -210,6 +153,25 @@ pub fn register(shard: Arc<Shard>, per_object: bool) {
             sink(page.take());
         }
     });
+}
+
+/// An observer has these in place of KEDA's.
+pub fn register_differences(shard: Arc<Shard>) {
+    let opts = Opts::new(
+        "shoal_observed_difference",
+        "1 for each object and aspect in which an observer differs from the cluster.",
+    );
+    shoal_service::metrics::collected(
+        move || IntGaugeVec::new(opts.clone(), &["aspect", "kind", "name", "namespace"]),
+        move |gauge| {
+            shard.each_difference(|kind, key, differences| {
+                for it in differences {
+                    let labels = [it.aspect.name(), kind, key.name(), key.namespace()];
+                    gauge.with_label_values(&labels).set(1);
+                }
+            });
+        },
+    );
 }
 
 #[derive(Default)]
@@ -329,7 +291,7 @@ impl Page {
         metrics: &ObjectMetrics,
         triggers: Option<&Triggers>,
     ) {
-        let mut count = f64::from(metrics.errors.load(Relaxed));
+        let mut count = f64::from(metrics.errors());
         if let Some(triggers) = triggers {
             let lag = metrics.lag().as_secs_f64();
             self.add(&LAG, &[key.namespace(), key.name(), kind], lag);

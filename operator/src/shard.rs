@@ -1,41 +1,30 @@
 //! Everything that one shard holds.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+use shoal_api::{ScaledJob, ScaledObject};
 use shoal_cloudevents::CloudEvents;
-use shoal_cluster::{Cluster, events::Recorder};
+use shoal_cluster::{Cluster, Key, Sharded, events::Recorder};
 use shoal_scalers::Settings;
-use shoal_scaling::{Mode, direct::Tuning};
+use shoal_service::metrics::sampled;
 
 use crate::{
     args::Args,
+    context::Context,
     controller::Controller,
+    differences::{Difference, Differences},
     fence::Fence,
-    scaled_job::{self, Jobs},
-    scaled_object::{self, Hpas},
+    scaled_job, scaled_object,
     targets::Targets,
     triggers::ScalerCache,
 };
 
 pub struct Shard {
-    pub name: String,
-    pub cluster: Cluster,
-    pub fence: Fence,
-    pub events: Recorder,
+    pub context: Arc<Context>,
     pub cloud_events: Arc<CloudEvents>,
     pub scalers: Arc<ScalerCache>,
-
     pub scaled_objects: Arc<Controller<scaled_object::Object>>,
-    pub hpas: Hpas,
-    pub targets: Targets,
-    /// For objects that do not name one.
-    pub mode: Mode,
-    pub tuning: Tuning,
-
     pub scaled_jobs: Arc<Controller<scaled_job::Object>>,
-    pub jobs: Jobs,
-
-    pub observe_grace: Duration,
 }
 
 impl Shard {
@@ -46,36 +35,78 @@ impl Shard {
         events: Recorder,
         cloud_events: Arc<CloudEvents>,
     ) -> anyhow::Result<Self> {
-        Ok(Self {
-            name: args.name.clone(),
-            fence: Fence::new(cluster.clone(), args.lease_duration),
-            events,
-            cloud_events,
-            scalers: ScalerCache::new(&args.triggers, settings, &args.credentials, &cluster)?
-                .into(),
-            scaled_objects: Arc::default(),
-            hpas: Hpas::default(),
+        let scalers = ScalerCache::new(&args.triggers, settings, &args.credentials, &cluster)?;
+        let scalers = Arc::new(scalers);
+        let for_objects = scaled_object::Shared {
+            scalers: scalers.clone(),
+            hpas: Default::default(),
             targets: Targets::new(cluster.clone()),
             mode: args.scaling.scaling_mode,
             tuning: args.scaling.tuning(),
-            observe_grace: args.observe_grace,
-            scaled_jobs: Arc::default(),
-            jobs: Jobs::default(),
+        };
+        let for_jobs = scaled_job::Shared {
+            scalers: scalers.clone(),
+            jobs: Default::default(),
+        };
+        let context = Arc::new(Context {
+            name: args.name.clone(),
+            fence: Fence::new(cluster.clone(), args.lease_duration),
             cluster,
+            events,
+            observe_grace: args.observe_grace,
+        });
+        Ok(Self {
+            scaled_objects: Controller::new(context.clone(), for_objects).into(),
+            scaled_jobs: Controller::new(context.clone(), for_jobs).into(),
+            context,
+            cloud_events,
+            scalers,
         })
     }
 
-    pub async fn run(self: &Arc<Self>) {
-        tokio::join!(
-            self.scaled_objects.run(self),
-            self.scaled_jobs.run(self),
-            self.scalers.run(),
-        );
+    pub async fn run(&self) {
+        tokio::join!(self.scaled_objects.run(), self.scaled_jobs.run(), self.scalers.run());
     }
 
     pub fn health(&self) -> Result<(), String> {
-        self.fence.health()?;
+        self.context.fence.health()?;
         self.scaled_objects.health()?;
         self.scaled_jobs.health()
     }
+
+    /// Visits each object's differences that have lasted, if it has any.
+    pub fn each_difference(&self, mut visit: impl FnMut(&'static str, &Key, &[Difference])) {
+        let mut look = |kind, key: &Key, differences: &Differences| {
+            let lasting = differences.lasting();
+            if !lasting.is_empty() {
+                visit(kind, key, &lasting);
+            }
+        };
+        for it in self.scaled_objects.all() {
+            look(ScaledObject::KIND, it.record.key(), &it.metrics.differences);
+        }
+        for it in self.scaled_jobs.all() {
+            look(ScaledJob::KIND, it.record.key(), &it.metrics.differences);
+        }
+    }
+
+    pub fn register_metrics(self: &Arc<Self>) {
+    let sample = |name, help, read: fn(&Shard) -> usize| {
+        let shard = self.clone();
+        sampled(name, help, move || read(&shard));
+    };
+    sample("shoal_slots", "Slots that this shard owns.", |shard| {
+        shard.context.fence.ownership.borrow().held().len()
+    });
+    sample(
+        "shoal_scaler_cache_entries",
+        "Objects whose scalers are in the cache.",
+        |shard| shard.scalers.len(),
+    );
+    sample(
+        "shoal_backend_clients",
+        "Clients of backends, each shared by the triggers that can.",
+        |shard| shard.scalers.backends.open(),
+    );
+}
 }

@@ -12,7 +12,6 @@ mod index;
 mod keda;
 mod labelling;
 mod metrics;
-mod observer;
 mod page;
 mod registered;
 mod release;
@@ -23,7 +22,7 @@ use std::{process::ExitCode, sync::Arc, time::Duration};
 use clap::Parser;
 use futures::future::join;
 use shoal_cloudevents::{CloudEventArgs, CloudEvents};
-use shoal_cluster::{ClusterArgs, Need, Permissions, events::Recorder};
+use shoal_cluster::{Cluster, ClusterArgs, Need, Permissions, events::Recorder};
 use shoal_credentials::{CredentialArgs, Resolver};
 use shoal_service::{Process, ProcessArgs, RootArgs, tls::IdentityArgs};
 use tokio::time::timeout;
@@ -114,7 +113,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     metrics::register();
     let cluster = args.cluster.connect().await?;
     if cluster.observes_only() {
-        return observer::start(args, cluster, process).await;
+        return start_observer(args, cluster, process).await;
     }
     let election = Arc::new(Election::new(&cluster, &args.name));
     let stopping = process.stopping.clone();
@@ -213,3 +212,33 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     process.supervise(ready, work).await;
     Ok(())
 }
+
+/// All that a coordinator does with `--observe-only`: slots, the certificate and the live page.
+async fn start_observer(args: &Args, cluster: Cluster, process: Process) -> anyhow::Result<()> {
+    let election = Arc::new(Election::new(&cluster, &args.name));
+    let identity = args.identity.load()?;
+    let certificates = Certificates::new(&args.certificates, &identity, cluster.clone())?;
+    let certificates = Arc::new(certificates);
+    let collector = Arc::new(ReportCollector::new(identity.client()?));
+    let (keda, stopping) = (Keda::ignored(), process.stopping.clone());
+
+    let lead = async || {
+        let assign = assignment::run(&cluster, &election, &keda);
+        tokio::join!(certificates.lead(), assign);
+    };
+    let work = async {
+        tokio::select! {
+            () = election.run(&stopping, lead) => {}
+            () = collector.run(&cluster) => {}
+            () = page::serve(&args.page, collector.clone()) => {}
+            () = shoal_cluster::identity::follow(&cluster, &identity) => {}
+        }
+    };
+    let ready = {
+        let (election, certificates) = (election.clone(), certificates.clone());
+        move || election.health().and(certificates.health())
+    };
+    process.supervise(ready, work).await;
+    Ok(())
+}
+

@@ -41,7 +41,7 @@ pub struct CloudEventArgs {
 pub struct CloudEvents {
     cluster: Cluster,
     sinks: Sinks,
-    pub(crate) sources: Mutex<EventSources>,
+    pub(crate) sources: Arc<Mutex<EventSources>>,
     /// The sources that have something to send.
     pub(crate) queue: WorkQueue<Key>,
     /// Signalled when a queue may have become empty.
@@ -54,11 +54,11 @@ impl CloudEvents {
         let events = Arc::new(Self {
             sinks: Sinks::new(&args.k8s_cluster_name, cluster.namespace(), settings),
             cluster,
-            sources: Mutex::default(),
+            sources: Arc::default(),
             queue: WorkQueue::default(),
             queue_changed: Notify::new(),
         });
-        metrics::register(&events);
+        metrics::register(&events.sources);
         events
     }
 

@@ -2,22 +2,23 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prometheus::{IntCounterVec, IntGaugeVec, Opts};
 use shoal_service::metrics::collected;
 
-use crate::CloudEvents;
+use crate::sources::EventSources;
 
-pub fn register(events: &Arc<CloudEvents>) {
+pub fn register(sources: &Arc<Mutex<EventSources>>) {
     let opts = Opts::new(
         "keda_cloudeventsource_events_emitted_total",
         "CloudEvents by state: emitted, failed (an attempt) or dropped (given up).",
     );
     let labels = ["namespace", "cloudeventsource", "eventsink", "state"];
-    let shared = events.clone();
+    let shared = sources.clone();
     collected(
         move || IntCounterVec::new(opts.clone(), &labels),
         move |counter| {
-            for (key, source) in &shared.sources.lock().all {
+            for (key, source) in &shared.lock().all {
                 let counts = [
                     ("emitted", source.emitted),
                     ("failed", source.failed),
@@ -35,11 +36,11 @@ pub fn register(events: &Arc<CloudEvents>) {
         "keda_cloudeventsource_events_queued",
         "CloudEvents that wait to be sent to the sources of a namespace.",
     );
-    let shared = events.clone();
+    let shared = sources.clone();
     collected(
         move || IntGaugeVec::new(opts.clone(), &["namespace"]),
         move |gauge| {
-            for (key, source) in &shared.sources.lock().all {
+            for (key, source) in &shared.lock().all {
                 let series = gauge.with_label_values(&[key.namespace()]);
                 series.add(source.queue.len() as i64);
             }

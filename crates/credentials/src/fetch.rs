@@ -6,15 +6,11 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{
     Resource,
     core::{self, ApiResource},
 };
-use serde_json::json;
-use shoal_cluster::{Cluster, Key, OrMissing, Priority};
 use shoal_scalers::{
-    Secret,
     audit::Refusal,
     cloud::{SecretStore, Tenant},
 };
@@ -24,9 +20,9 @@ use crate::{
     content::{Content, Minted, parse},
     file,
     source::{Kind, CredentialSource, Version},
-    tokens::TokenArgs,
+    api_server::ApiServer,
     vault::{Session, Vaults},
-    watches::Header,
+    header::Header,
 };
 
 /// The clouds charge for each read of a secret.
@@ -44,9 +40,8 @@ pub(crate) struct Sessions {
 }
 
 pub(crate) struct Fetcher {
-    pub cluster: Cluster,
+    pub api_server: ApiServer,
     pub file_root: Option<PathBuf>,
-    pub tokens: TokenArgs,
     pub vaults: Vaults,
 }
 
@@ -105,7 +100,7 @@ impl Fetcher {
         let namespace = Some(source.key.namespace()).filter(|name| !name.is_empty());
         let collection = core::Request::new(Header::url_path(resource, namespace));
         let request = collection.get(source.key.name(), &Default::default());
-        let (version, fetched) = match self.send(source, request).await? {
+        let (version, fetched) = match self.api_server.send(source, request).await? {
             Some(json) => {
                 let version = source.kind.version(parse::<Header>(source, &json)?.meta());
                 (version, Fetched::parse(source, &json))
@@ -117,33 +112,14 @@ impl Fetcher {
     }
 
     async fn token(&self, source: &CredentialSource) -> Result<Fetched, Error> {
-        let accounts = ServiceAccount::url_path(&(), Some(source.key.namespace()));
-        let wanted = self.tokens.bound_service_account_token_expiry;
-        let audiences = Vec::from_iter(self.tokens.audience(&source.key)?);
-        let body = json!({"spec": {"expirationSeconds": wanted.as_secs(), "audiences": audiences}});
-        let request = core::Request::new(accounts).create_subresource(
-            "token",
-            source.key.name(),
-            &Default::default(),
-            body.to_string().into(),
-        );
-        let Some(json) = self.send(source, request).await? else {
+        let wanted = self.api_server.tokens.bound_service_account_token_expiry;
+        let Some(json) = self.api_server.request_token(source).await? else {
             return Ok(Fetched::new(Ok(Content::Absent)).again(TOKEN_RETRY));
         };
         let lifetime = parse::<Minted>(source, &json)?.spec.expiration_seconds;
         // The second half of its life is left for retries.
         let half = Duration::from_secs(lifetime).min(wanted) / 2;
         Ok(Fetched::parse(source, &json).again(half.max(TOKEN_RETRY)))
-    }
-
-    /// A token for one login.
-    pub async fn mint(&self, namespace: &str, account: &str) -> Result<Secret, Error> {
-        let (kind, key) = (Kind::Token, Key::new(namespace, account));
-        let source = CredentialSource { kind, key };
-        match self.token(&source).await?.content? {
-            Content::Token(token) => Ok(token),
-            _ => Err(Error::unusable(source, "does not exist")),
-        }
     }
 
     /// `None` for any other kind of source.
@@ -157,7 +133,7 @@ impl Fetcher {
                 sessions
                     .session
                     .get_or_insert_default()
-                    .refresh(block, source, self)
+                    .refresh(block, source, &self.vaults, &self.api_server)
                     .await?
             }
             Kind::Cloud(block) => {
@@ -198,24 +174,5 @@ impl Fetcher {
         let json = file::read(self.file_root()?, source.key.name().as_ref()).await;
         let json = json.map_err(|error| unreadable(&error.to_string()))?;
         Ok(Fetched::parse(source, &json))
-    }
-
-    /// The answer stays text, because kube logs the whole of one that it cannot parse.
-    async fn send(
-        &self,
-        source: &CredentialSource,
-        request: Result<http::Request<Vec<u8>>, core::request::Error>,
-    ) -> Result<Option<String>, Error> {
-        let call = self.cluster.call(Priority::Scaling, async {
-            let request = request.map_err(kube::Error::BuildRequest)?;
-            self.cluster.client().request_text(request).await
-        });
-        call.await.or_missing().map_err(|cause| Error::Api {
-            object: match source.kind {
-                Kind::Token => format!("a token of {source}"),
-                _ => source.to_string(),
-            },
-            cause: Arc::new(cause),
-        })
     }
 }

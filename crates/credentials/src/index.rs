@@ -13,12 +13,11 @@ use std::{
 use parking_lot::Mutex;
 use shoal_cluster::Key;
 use shoal_service::WorkQueue;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     fetch::Sessions,
-    source::{Kind, CredentialSource},
-    store::LastRead,
+    source::{Kind, CredentialSource, Version},
 };
 
 /// What the triggers of one object depend on. Dropping it unsubscribes.
@@ -80,6 +79,24 @@ pub(crate) struct Tracked {
     pub read_lock: tokio::sync::Mutex<Sessions>,
     pub last: Mutex<LastRead>,
     listeners: Mutex<HashSet<Listener>>,
+}
+
+/// What is remembered of a source for as long as it is tracked.
+#[derive(Default)]
+pub(crate) struct LastRead {
+    /// `None` during a read, so that whatever a watch shows meanwhile casts doubt on it.
+    pub version: Option<Version>,
+    pub digest: Option<u64>,
+    /// `None` during a read, so that one that is cancelled leaves nothing to trust.
+    pub fresh_until: Option<Instant>,
+    /// Whether a watch has shown another version since the read began.
+    pub doubted: bool,
+    /// When to read again unasked. The queue holds only a source's earliest time, which may be
+    /// left over from an older read.
+    pub due_at: Option<Instant>,
+    pub failures: u32,
+    /// A token is not shared through the cache, since no second read would give the same one.
+    pub token: Option<shoal_scalers::Secret>,
 }
 
 impl Tracked {

@@ -5,6 +5,7 @@
 //! depends on what. When the `watches` or a timer say that a source may have changed, the store
 //! reads it once, and tells the [`Subscription`]s only if its content differs.
 
+mod api_server;
 mod args;
 mod authentication;
 mod cloud;
@@ -13,8 +14,10 @@ mod environment;
 mod error;
 mod fetch;
 mod file;
+mod header;
 mod index;
 mod lookup;
+mod request;
 mod resolver;
 mod source;
 mod store;
@@ -26,5 +29,6 @@ pub use args::CredentialArgs;
 pub use error::Error;
 pub use index::Subscription;
 pub use lookup::UNSEEN;
-pub use resolver::{Pod, Request, Resolved, Resolver};
+pub use request::{Pod, Request};
+pub use resolver::{Resolved, Resolver};
 pub use tokens::API_AUDIENCE;

@@ -135,7 +135,7 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn allow_account(&self, namespace: &str, name: &str) -> Result<(), Refusal> {
-        self.enforce((self.fetcher().tokens.audience(&Key::new(namespace, name))).map(drop))
+        self.enforce((self.fetcher().api_server.tokens.audience(&Key::new(namespace, name))).map(drop))
     }
 
     /// Passes a verdict on, unless this is an audit.

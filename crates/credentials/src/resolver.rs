@@ -2,40 +2,13 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::PodSpec;
-use kube::core::ApiResource;
-use shoal_api::AuthenticationRef;
 use shoal_cluster::Cluster;
 use shoal_scalers::{Backends, Credentials, SecretAccess, Settings};
 
 use crate::{
-    CredentialArgs, Error, Subscription, authentication, environment::Environment, fetch::Fetcher,
+    CredentialArgs, Error, Request, Subscription, authentication, environment::Environment, api_server::ApiServer, fetch::Fetcher,
     index::Index, lookup::Lookup, store::Store, vault::Vaults, watches,
 };
-
-/// Whose variables a trigger sees.
-#[derive(Clone, Copy)]
-pub enum Pod<'a> {
-    /// A ScaledObject's target, which is read only if a variable is needed.
-    Workload {
-        resource: &'a ApiResource,
-        name: &'a str,
-    },
-    /// A ScaledJob's pod.
-    Template(&'a PodSpec),
-}
-
-/// What one trigger refers to.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub namespace: &'a str,
-    pub pod: Pod<'a>,
-    /// `envSourceContainerName`.
-    pub container: Option<&'a str>,
-    pub authentication: Option<&'a AuthenticationRef>,
-    /// From [`shoal_scalers::env_names`].
-    pub env_names: &'a [&'a str],
-}
 
 #[derive(Debug, Default)]
 pub struct Resolved {
@@ -57,9 +30,8 @@ impl Resolver {
         let secrets = args.secrets(&cluster);
         let index = Index::new(args.home(&cluster).into(), secrets.names.is_some());
         let fetcher = Fetcher {
-            cluster: cluster.clone(),
+            api_server: ApiServer { cluster: cluster.clone(), tokens: args.tokens.clone() },
             file_root: args.file_root(),
-            tokens: args.tokens.clone(),
             vaults: Vaults::new(
                 args.vault.clone(),
                 args.tokens.is_legacy(),

@@ -35,24 +35,6 @@ const RETRY: Backoff = Backoff {
 
 type Outcome = Result<Content, Error>;
 
-/// What is remembered of a source for as long as it is tracked.
-#[derive(Default)]
-pub(crate) struct LastRead {
-    /// `None` during a read, so that whatever a watch shows meanwhile casts doubt on it.
-    version: Option<Version>,
-    digest: Option<u64>,
-    /// `None` during a read, so that one that is cancelled leaves nothing to trust.
-    fresh_until: Option<Instant>,
-    /// Whether a watch has shown another version since the read began.
-    doubted: bool,
-    /// When to read again unasked. The queue holds only a source's earliest time, which may be
-    /// left over from an older read.
-    due_at: Option<Instant>,
-    failures: u32,
-    /// A token is not shared through the cache, since no second read would give the same one.
-    token: Option<shoal_scalers::Secret>,
-}
-
 pub(crate) struct Store {
     pub index: Arc<Index>,
     pub fetcher: Fetcher,

@@ -15,8 +15,8 @@ mod slot;
 mod table;
 
 pub use handover::next_table;
-pub use member::{Member, Shard, MemberState};
+pub use member::{Member, MemberState};
 pub use ownership::Ownership;
 pub use lease_tracker::{Heartbeat, LeaseTracker};
 pub use slot::{InvalidSlot, Slot, SlotSet};
-pub use table::{DecodeError, Epoch, Grant, Handover, Revision, Table};
+pub use table::{DecodeError, Epoch, Grant, Handover, Revision, Shard, Table};

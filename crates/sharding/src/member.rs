@@ -1,21 +1,8 @@
-//! A shard, and what its Lease says about it.
+//! What a shard's Lease says about it.
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use crate::Revision;
-
-/// One life of an operator process. A process that loses its Lease comes back as another shard.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shard {
-    /// Never used twice. Also the name of the shard's Lease.
-    pub id: String,
-    /// What people call it: the pod's name.
-    pub name: String,
-    /// The `host:port` of its gRPC service.
-    pub address: String,
-}
+use crate::{Revision, Shard};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberState {

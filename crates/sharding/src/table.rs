@@ -4,7 +4,18 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Shard, Slot, SlotSet};
+use crate::{Slot, SlotSet};
+
+/// One life of an operator process. A process that loses its Lease comes back as another shard.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// Never used twice. Also the name of the shard's Lease.
+    pub id: String,
+    /// What people call it: the pod's name.
+    pub name: String,
+    /// The `host:port` of its gRPC service.
+    pub address: String,
+}
 
 /// The version of a table. It only rises, also when the table is deleted and made again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

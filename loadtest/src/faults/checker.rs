@@ -19,7 +19,6 @@ use shoal_api::labels::SCALED_JOB_NAME;
 use shoal_testbed::workload::prometheus_trigger;
 use tokio::time::{sleep, timeout};
 
-use super::Args;
 use crate::{
     report::Figure,
     rig::{Kind, Mirror, PROMETHEUS_METRIC, Replicas, Rig, Workloads},
@@ -61,8 +60,7 @@ struct Probes {
 }
 
 impl<'a> Checker<'a> {
-    pub async fn populate(rig: &'a Rig, args: &Args) -> Result<Self> {
-        let (size, interval) = (args.objects as usize, args.interval);
+    pub async fn populate(rig: &'a Rig, size: usize, interval: u32, swing_every: usize) -> Result<Self> {
         let scaled_jobs = (size / 100).max(4);
         let queues = Workloads::new(rig, "queue", scaled_jobs, interval).await?;
         let jobs = Arc::<Mutex<HashMap<_, HashSet<_>>>>::default();
@@ -76,7 +74,7 @@ impl<'a> Checker<'a> {
                     .extend(job.uid());
             }),
             workloads: Workloads::new(rig, "app", size, interval).await?,
-            swing_every: args.swing_every as usize,
+            swing_every,
             swings: Cell::new(0),
             baseline: RefCell::default(),
             probes: RefCell::default(),

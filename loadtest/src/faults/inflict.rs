@@ -1,6 +1,6 @@
 //! Each fault: how it is caused, what shows that it is over, and how its victim comes back.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::{Duration, Instant}};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::ConfigMap};
@@ -16,8 +16,8 @@ use shoal_testbed::{
 };
 use tokio::time::sleep;
 
-use super::Trial;
-use crate::rig::{Group, Kind};
+use super::checker::Checker;
+use crate::rig::{Group, Kind, Rig};
 
 const ELECTION: &str = "shoal-coordinator";
 const API_SERVER: &str = "kube-apiserver";
@@ -70,6 +70,13 @@ impl Harm {
     }
 }
 
+pub struct Trial<'a> {
+    pub rig: &'a Rig,
+    pub checker: Checker<'a>,
+    /// How long a fault lasts that does not end by itself.
+    pub hold: Duration,
+}
+
 impl Trial<'_> {
     /// Also changes the triggers' values, so that there is scaling to do while the fault lasts.
     pub(super) async fn inflict(&self, fault: Fault, pick: usize) -> Result<Harm> {
@@ -87,7 +94,7 @@ impl Trial<'_> {
         };
         let name = victim.as_ref().map_or("", Component::name);
         let signal = |signal| self.cluster()?.process(name)?.signal(signal);
-        let held = format!("from the end of {:?}", self.args.hold);
+        let held = format!("from the end of {:?}", self.hold);
         let (mut since, mut story) = (Instant::now(), name.to_owned());
 
         self.checker.swing();
@@ -102,7 +109,7 @@ impl Trial<'_> {
             }
             FreezeAdapter => {
                 signal(Signal::STOP)?;
-                sleep(self.args.hold).await;
+                sleep(self.hold).await;
                 signal(Signal::CONT)?;
                 (since, story) = (Instant::now(), held);
             }
@@ -116,7 +123,7 @@ impl Trial<'_> {
                 let gates = self.gates()?;
                 let hindered = hindered_from_now(&gates);
                 gates.iter().for_each(|gate| gate.set(Passage::Throttled));
-                sleep(self.args.hold).await;
+                sleep(self.hold).await;
                 let refused = hindered.await?;
                 gates.iter().for_each(|gate| gate.set(Passage::Open));
                 (since, story) = (Instant::now(), format!("{held} and {refused} refusals"));

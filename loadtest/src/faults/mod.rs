@@ -19,7 +19,7 @@ use shoal_testbed::{
     wait::{self, PATIENCE},
 };
 
-use self::{checker::Checker, inflict::Fault, rewrites::Rewrites};
+use self::{checker::Checker, inflict::{Fault, Trial}, rewrites::Rewrites};
 use crate::{
     interrupt::Interrupt,
     report::{Figure, Unit},
@@ -28,7 +28,7 @@ use crate::{
 
 const SECONDS_TO_REPLACE_A_SHARD: f64 = 15.0;
 /// A smaller run is judged by counts alone.
-const TIMED_FROM: u32 = 2000;
+const TIMED_FROM: usize = 2000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,18 +82,12 @@ pub async fn run(args: Args, interrupt: Interrupt) -> Result<()> {
         rig.journal.section("Before any fault");
         let trial = Trial {
             rig,
-            args: &args,
-            checker: Checker::populate(rig, &args).await?,
+            hold: args.hold,
+            checker: Checker::populate(rig, args.objects as usize, args.interval, args.swing_every as usize).await?,
         };
-        alongside(trial.checker.probe(), trial.run()).await
+        alongside(trial.checker.probe(), trial.run(&args)).await
     };
     rig::conduct("faults", &args.rig, options, interrupt, work).await
-}
-
-struct Trial<'a> {
-    rig: &'a Rig,
-    args: &'a Args,
-    checker: Checker<'a>,
 }
 
 /// Each of the faults once in every round, with a number that picks its victim.
@@ -109,8 +103,8 @@ fn schedule(faults: &[Fault], rounds: u8, seed: u64) -> Vec<(Fault, usize)> {
 }
 
 impl Trial<'_> {
-    async fn run(&self) -> Result<()> {
-        let (rig, chosen) = (self.rig, &self.args.faults);
+    async fn run(&self, args: &Args) -> Result<()> {
+        let (rig, chosen) = (self.rig, &args.faults);
         let settled = self.checker.await_obedience(Instant::now()).await;
         self.checker.conclude(settled).await?;
         rig.writes_once_quiet(Duration::from_secs(30)).await?;
@@ -128,7 +122,7 @@ impl Trial<'_> {
             rig.journal.skip(&rig::flag_name(fault), why);
             false
         });
-        let schedule = schedule(&faults, self.args.rounds, self.args.seed);
+        let schedule = schedule(&faults, args.rounds, args.seed);
         for (number, (fault, pick)) in (1..).zip(schedule) {
             let name = rig::flag_name(&fault);
             rig.journal.section(format!("Fault {number}: {name}"));
@@ -152,7 +146,7 @@ impl Trial<'_> {
         }
         self.await_repair(&harm).await?;
         self.checker.await_obedience(harm.since).await?;
-        let is_timed = fault == Fault::KillShard && self.args.objects >= TIMED_FROM;
+        let is_timed = fault == Fault::KillShard && self.checker.size >= TIMED_FROM;
         journal.record(
             Figure::new("Recovery", seconds(), Unit::Seconds)
                 .at_most(is_timed.then_some(SECONDS_TO_REPLACE_A_SHARD))

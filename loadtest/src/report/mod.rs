@@ -1,46 +1,25 @@
-//! What a run found, in the form that is stored as JSON, and the ways to show it.
+//! Stores what a run found, and shows it.
 
 pub mod compare;
 mod figure;
 mod html;
 mod journal;
 mod plot;
+mod result;
 mod table;
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
 pub use self::{
     figure::{Figure, Unit},
     journal::Journal,
+    result::{Report, Section},
 };
 
 const JSON: &str = "result.json";
 const HTML: &str = "report.html";
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Report {
-    pub command: String,
-    /// What the run is called in a comparison.
-    pub label: String,
-    /// The command line, the machine and the like.
-    pub setting: Vec<(String, String)>,
-    /// Why the run ended before it was done.
-    pub cut_short: Option<String>,
-    pub sections: Vec<Section>,
-    /// By process: seconds into the run, and MiB.
-    pub memory: BTreeMap<String, Vec<(f64, f64)>>,
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Section {
-    pub title: String,
-    /// Seconds into the run.
-    pub began: f64,
-    pub figures: Vec<Figure>,
-}
 
 impl Report {
     /// Reads a result's JSON file, given that or its folder.
@@ -62,31 +41,6 @@ impl Report {
         println!("\n{}\n{}", table::Table::of(&[self]), self.verdict());
         for file in [JSON, HTML] {
             println!("  {}", folder.join(file).display());
-        }
-    }
-
-    pub fn misses(&self) -> usize {
-        self.judgements().filter(|met| !met).count()
-    }
-
-    fn judgements(&self) -> impl Iterator<Item = bool> {
-        let figures = self.sections.iter().flat_map(|section| &section.figures);
-        figures.filter_map(Figure::meets_bar)
-    }
-
-    fn has_passed(&self) -> bool {
-        self.cut_short.is_none() && self.misses() == 0
-    }
-
-    fn verdict(&self) -> String {
-        let bars = self.judgements().count();
-        let tally = match self.misses() {
-            0 => format!("{bars} of {bars} bars met."),
-            misses => format!("{misses} of {bars} bars MISSED."),
-        };
-        match &self.cut_short {
-            Some(why) => format!("Cut short, with {tally} The cause: {why}"),
-            None => tally,
         }
     }
 }

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{Controller, Managed, Notifier, Record};
-use crate::{fence::FenceToken, metrics::METRICS, shard::Shard};
+use crate::{fence::FenceToken, metrics::METRICS, context::Context};
 
 /// Past this many waiting to be confirmed, a deletion gets no event.
 const MAX_DEPARTURES: usize = 1024;
@@ -35,8 +35,8 @@ pub fn in_slots(slots: SlotSet) -> watcher::Config {
 }
 
 /// Selects at least the objects in `slots`, and their HPAs. An observer cannot count on labels.
-pub fn selecting(shard: &Shard, slots: SlotSet) -> watcher::Config {
-    match shard.cluster.observes_only() {
+pub fn selecting(context: &Context, slots: SlotSet) -> watcher::Config {
+    match context.cluster.observes_only() {
         true => watcher::Config::default(),
         false => in_slots(slots),
     }
@@ -70,13 +70,14 @@ fn gains(held: &[FenceToken], next: &[FenceToken]) -> Option<Vec<FenceToken>> {
 }
 
 impl<T: Managed> Controller<T> {
-    pub(super) async fn take_in(&self, shard: &Shard) {
+    pub(super) async fn take_in(&self) {
+        let context = &*self.context;
         let (departures, departed) = mpsc::channel(MAX_DEPARTURES);
-        let mut ownership = shard.fence.ownership.subscribe();
+        let mut ownership = context.fence.ownership.subscribe();
         let follow = async {
             loop {
                 let held = tokens(&ownership.borrow_and_update());
-                self.retain(|record| shard.fence.token(record.token.slot) == Some(record.token));
+                self.retain(|record| context.fence.token(record.token.slot) == Some(record.token));
                 self.listed.lock().retain(|token| held.contains(token));
                 let until_outdated = async {
                     let next = next_tokens(&mut ownership, &held).await;
@@ -84,20 +85,21 @@ impl<T: Managed> Controller<T> {
                         tokio::select! {
                             _ = next_tokens(&mut ownership, &next) => {}
                             () = sleep(SECOND_WATCH.mul_f64(1.0 + fastrand::f64())) => {}
-                            () = self.watch(shard, &gained, &departures) => {}
+                            () = self.watch(&gained, &departures) => {}
                         }
                     }
                 };
                 tokio::select! {
                     () = until_outdated => {}
-                    () = self.watch(shard, &held, &departures), if !held.is_empty() => {}
+                    () = self.watch(&held, &departures), if !held.is_empty() => {}
                 }
             }
         };
-        tokio::join!(follow, report_deletions::<T>(shard, departed));
+        tokio::join!(follow, report_deletions::<T>(context, departed));
     }
 
-    async fn watch(&self, shard: &Shard, held: &[FenceToken], departures: &mpsc::Sender<Subject>) {
+    async fn watch(&self, held: &[FenceToken], departures: &mpsc::Sender<Subject>) {
+        let context = &*self.context;
         let slots: SlotSet = held.iter().map(|token| token.slot).collect();
         let (owned_listed, owned_are_listed) = oneshot::channel();
         let objects = async {
@@ -105,21 +107,21 @@ impl<T: Managed> Controller<T> {
             if owned_are_listed.await.is_err() {
                 return;
             }
-            let mut changes = shard
+            let mut changes = context
                 .cluster
-                .watch::<Unparsed<T::Resource>>(selecting(shard, slots));
+                .watch::<Unparsed<T::Resource>>(selecting(context, slots));
             while let Some(change) = changes.next().await {
                 match change {
                     Change::Applied(object) => {
                         let is_labelled = T::Resource::is_labelled(&object.metadata);
-                        if !is_labelled && !shard.cluster.observes_only() {
+                        if !is_labelled && !context.cluster.observes_only() {
                             self.labeller.add(Key::of(&object.metadata));
                             // The coordinator has yet to say whether a copy shares its workload.
                             if T::Resource::HAS_RIVALS && object.status.is_none() {
                                 continue;
                             }
                         }
-                        self.apply(shard, object, held);
+                        self.apply(object, held);
                     }
                     Change::Deleted(object) => {
                         let key = Key::of(&object.metadata);
@@ -142,7 +144,7 @@ impl<T: Managed> Controller<T> {
                 }
             }
         };
-        tokio::join!(T::watch_owned(shard, slots, owned_listed), objects);
+        tokio::join!(T::watch_owned(self, slots, owned_listed), objects);
     }
 
     /// Of `slots`, only those of `tokens` have been listed.
@@ -153,7 +155,7 @@ impl<T: Managed> Controller<T> {
         listed.sort_unstable_by_key(|token| token.slot);
     }
 
-    fn apply(&self, shard: &Shard, object: Unparsed<T::Resource>, held: &[FenceToken]) {
+    fn apply(&self, object: Unparsed<T::Resource>, held: &[FenceToken]) {
         let key = Key::of(&object.metadata);
         // A cloned manifest may carry another object's slot. Its owner is whoever holds the right one.
         let slot = key.slot();
@@ -169,7 +171,7 @@ impl<T: Managed> Controller<T> {
                 let notifier = Notifier::new(key.clone(), self.queue.clone());
                 let takeover = Takeover {
                     at: Timestamp::now(),
-                    unattended: shard.fence.unattended(slot),
+                    unattended: self.context.fence.unattended(slot),
                     digest: key.digest(),
                 };
                 let record = Record::new(object, held[position], notifier);
@@ -207,19 +209,19 @@ impl<T: Managed> Controller<T> {
 }
 
 /// To a watch, losing the slot label looks just like deletion, so the API server is asked which it was.
-async fn report_deletions<T: Managed>(shard: &Shard, mut departed: mpsc::Receiver<Subject>) {
+async fn report_deletions<T: Managed>(context: &Context, mut departed: mpsc::Receiver<Subject>) {
     let report = async |subject: Subject| {
-        let api = shard
+        let api = context
             .cluster
             .api::<PartialObjectMeta<T::Resource>>(subject.key.namespace());
-        let found = shard
+        let found = context
             .cluster
             .call(Priority::Events, api.get(subject.key.name()))
             .await;
         if let Ok(found) = found.or_missing()
             && found.is_none_or(|object| object.metadata.uid.as_deref() != Some(&subject.uid))
         {
-            shard.events.record(Notice {
+            context.events.record(Notice {
                 message: format!("{} was deleted", subject.kind),
                 subject,
                 severity: Severity::Warning,

@@ -12,14 +12,12 @@ mod status;
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use futures::future::join;
 use parking_lot::{Mutex, RwLock};
 use shoal_cluster::{Key, Labeller, Sharded};
 use shoal_scaling::{Now, activity::Takeover, status::Reasons};
 use shoal_service::WorkQueue;
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
-use tokio_util::task::AbortOnDropHandle;
 
 pub use self::{
     failure::{call_failed, unreadable},
@@ -30,7 +28,7 @@ pub use self::{
     record::{Manifest, Record, Snapshot},
     status::StatusWriter,
 };
-use crate::{fence::FenceToken, shard::Shard};
+use crate::{fence::FenceToken, context::Context};
 
 pub fn now() -> Now {
     Now {
@@ -40,8 +38,10 @@ pub fn now() -> Now {
 }
 
 /// What the controller needs of a ScaledObject or a ScaledJob.
-pub trait Managed: Send + Sync + 'static {
+pub trait Managed: Sized + Send + Sync + 'static {
     type Resource: Sharded;
+    /// What all objects of this kind use together.
+    type Shared: Send + Sync;
     const REASONS: Reasons;
 
     fn adopt(record: Record<Self::Resource>, takeover: Takeover) -> Self;
@@ -49,18 +49,20 @@ pub trait Managed: Send + Sync + 'static {
     fn record(&self) -> &Record<Self::Resource>;
 
     /// Does whatever is due, and says when to come back. An object has one run at a time.
-    fn run(&self, shard: &Shard) -> impl Future<Output = Option<Instant>> + Send;
+    fn run(&self, context: &Context, shared: &Self::Shared) -> impl Future<Output = Option<Instant>> + Send;
 
     /// Watches what the objects in `slots` own, and signals `listed` once all of that is known.
     /// Another call may be watching the shard's other slots.
     fn watch_owned(
-        shard: &Shard,
+        controller: &Controller<Self>,
         slots: SlotSet,
         listed: oneshot::Sender<()>,
     ) -> impl Future<Output = ()>;
 }
 
 pub struct Controller<T: Managed> {
+    pub context: Arc<Context>,
+    pub shared: T::Shared,
     objects: RwLock<HashMap<Key, Arc<T>>>,
     queue: Arc<WorkQueue<Key>>,
     /// The tokens, in the order of their slots, whose objects have all been listed.
@@ -68,24 +70,15 @@ pub struct Controller<T: Managed> {
     labeller: Labeller<T::Resource>,
 }
 
-impl<T: Managed> Default for Controller<T> {
-    fn default() -> Self {
+impl<T: Managed> Controller<T> {
+    pub fn new(context: Arc<Context>, shared: T::Shared) -> Self {
         Self {
+            context,
+            shared,
             objects: RwLock::default(),
             queue: Arc::default(),
             listed: Mutex::default(),
             labeller: Labeller::default(),
-        }
-    }
-}
-
-impl<T: Managed> Controller<T> {
-    pub async fn run(self: &Arc<Self>, shard: &Arc<Shard>) {
-        // A task of its own, so that a poll wakes none of the watches.
-        let runs = AbortOnDropHandle::new(tokio::spawn(self.clone().schedule(shard.clone())));
-        tokio::select! {
-            ended = runs => panic!("the scheduler has ended: {ended:?}"),
-            _ = join(self.take_in(shard), self.labeller.run(&shard.cluster)) => {}
         }
     }
 

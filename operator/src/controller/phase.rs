@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shoal_api::insight::Explanation;
 
 use crate::{
-    shard::Shard,
+    context::Context,
     triggers::{Triggers, summary},
 };
 
@@ -43,9 +43,9 @@ impl<Plan: HasTriggers> Phase<Plan> {
     }
 
     /// The part of an explanation that the phase alone gives.
-    pub fn explain(&self, shard: &Shard) -> Explanation {
+    pub fn explain(&self, context: &Context) -> Explanation {
         let mut explanation = Explanation {
-            shard: shard.name.clone(),
+            shard: context.name.clone(),
             ..Explanation::default()
         };
         match self {

@@ -14,7 +14,7 @@ use shoal_scaling::{
 };
 
 use super::{HasTriggers, Manifest, Phase, Reason, Record, Snapshot, notifier::Reasons};
-use crate::{shard::Shard, triggers::Triggers};
+use crate::{context::Context, triggers::Triggers};
 
 const PANICKED: &str = "Shoal has met a bug of its own on this object; the shard's log says where";
 
@@ -190,7 +190,7 @@ impl Reconciler {
     /// Gives each warning an event, unless they have had theirs.
     pub fn warn<K: Sharded>(
         &mut self,
-        shard: &Shard,
+        context: &Context,
         record: &Record<K>,
         warnings: Option<Vec<String>>,
     ) {
@@ -200,7 +200,7 @@ impl Reconciler {
         let all = digest(&warnings) as u32;
         if self.warned.replace(all).is_some_and(|before| before != all) {
             for warning in warnings {
-                record.warn(shard, "KEDAScalerInfo", warning);
+                record.warn(context, "KEDAScalerInfo", warning);
             }
         }
     }

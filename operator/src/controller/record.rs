@@ -22,7 +22,7 @@ use shoal_cluster::{
 };
 
 use super::{Notifier, Reason, packed::Packed};
-use crate::{fence::FenceToken, shard::Shard};
+use crate::{fence::FenceToken, context::Context};
 
 const API_VERSION: &str = "keda.sh/v1alpha1";
 
@@ -200,14 +200,14 @@ impl<K: Sharded> Record<K> {
     /// handed over since.
     pub async fn write<T>(
         &self,
-        shard: &Shard,
+        context: &Context,
         basis: &Snapshot,
         priority: Priority,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, Error> {
         let is_current =
             || !self.is_retired() && Arc::ptr_eq(&self.latest.lock().manifest, &basis.manifest);
-        shard
+        context
             .fence
             .write(self.token, priority, is_current, request)
             .await
@@ -216,12 +216,12 @@ impl<K: Sharded> Record<K> {
     /// Replaces the status by compare-and-swap on `snapshot`, which then becomes the result.
     pub async fn write_status(
         &self,
-        shard: &Shard,
+        context: &Context,
         snapshot: &mut Arc<Snapshot>,
         priority: Priority,
         status: &impl Serialize,
     ) -> Result<(), Error> {
-        let (api, name) = (shard.cluster.api(self.key().namespace()), self.key().name());
+        let (api, name) = (context.cluster.api(self.key().namespace()), self.key().name());
         let body = json!({
             "apiVersion": API_VERSION,
             "kind": K::KIND,
@@ -230,14 +230,14 @@ impl<K: Sharded> Record<K> {
         });
         let params = PostParams::default();
         let request = Box::pin(api.replace_subresource("status", name, &params, &body));
-        *snapshot = self.absorb_answer(self.write(shard, snapshot, priority, request).await?);
+        *snapshot = self.absorb_answer(self.write(context, snapshot, priority, request).await?);
         Ok(())
     }
 
     /// Adds or removes KEDA's finalizer, if that changes anything.
     pub async fn set_finalizer(
         &self,
-        shard: &Shard,
+        context: &Context,
         snapshot: &mut Arc<Snapshot>,
         wanted: bool,
     ) -> Result<(), Error> {
@@ -253,10 +253,10 @@ impl<K: Sharded> Record<K> {
         let patch =
             json!({"metadata": {"resourceVersion": snapshot.version, "finalizers": finalizers}});
         let (patch, params) = (Patch::Merge(patch), PatchParams::default());
-        let api = shard.cluster.api(self.key().namespace());
+        let api = context.cluster.api(self.key().namespace());
         let request = Box::pin(api.patch(self.key().name(), &params, &patch));
         *snapshot = self.absorb_answer(
-            self.write(shard, snapshot, Priority::Upkeep, request)
+            self.write(context, snapshot, Priority::Upkeep, request)
                 .await?,
         );
         Ok(())
@@ -282,17 +282,17 @@ impl<K: Sharded> Record<K> {
         }
     }
 
-    pub fn inform(&self, shard: &Shard, reason: &'static str, message: impl Into<String>) {
-        self.event(shard, Severity::Normal, reason, message.into());
+    pub fn inform(&self, context: &Context, reason: &'static str, message: impl Into<String>) {
+        self.event(context, Severity::Normal, reason, message.into());
     }
 
-    pub fn warn(&self, shard: &Shard, reason: &'static str, message: impl Into<String>) {
-        self.event(shard, Severity::Warning, reason, message.into());
+    pub fn warn(&self, context: &Context, reason: &'static str, message: impl Into<String>) {
+        self.event(context, Severity::Warning, reason, message.into());
     }
 
-    fn event(&self, shard: &Shard, severity: Severity, reason: &'static str, message: String) {
+    fn event(&self, context: &Context, severity: Severity, reason: &'static str, message: String) {
         let subject = self.subject();
-        shard.events.record(Notice {
+        context.events.record(Notice {
             subject,
             severity,
             reason,

@@ -9,16 +9,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future::join};
 use tokio::task::{JoinSet, coop::consume_budget};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Controller, Managed};
-use crate::shard::Shard;
 
 const AFTER_PANIC: Duration = Duration::from_secs(5);
 
 impl<T: Managed> Controller<T> {
-    pub(super) async fn schedule(self: Arc<Self>, shard: Arc<Shard>) {
+    pub async fn run(self: &Arc<Self>) {
+        // A task of its own, so that a poll wakes none of the watches.
+        let runs = AbortOnDropHandle::new(tokio::spawn(self.clone().schedule()));
+        tokio::select! {
+            ended = runs => panic!("the scheduler has ended: {ended:?}"),
+            _ = join(self.take_in(), self.labeller.run(&self.context.cluster)) => {}
+        }
+    }
+
+    async fn schedule(self: Arc<Self>) {
         let mut runs = JoinSet::new();
         loop {
             let key = tokio::select! {
@@ -29,18 +38,19 @@ impl<T: Managed> Controller<T> {
                 self.queue.done(key);
                 continue;
             };
-            let (shard, queue) = (shard.clone(), self.queue.clone());
+            let controller = self.clone();
             runs.spawn(async move {
                 // A bug that one object sets off must neither spread nor leave it unattended.
-                let next = AssertUnwindSafe(object.run(&shard)).catch_unwind().await;
+                let run = object.run(&controller.context, &controller.shared);
+                let next = AssertUnwindSafe(run).catch_unwind().await;
                 let next = next.unwrap_or_else(|_| {
                     tracing::error!(object = %key, "a run panicked, and will be tried again");
                     Some(Instant::now() + AFTER_PANIC)
                 });
                 if let Some(at) = next.filter(|_| !object.record().is_retired()) {
-                    queue.add(key.clone(), at.into());
+                    controller.queue.add(key.clone(), at.into());
                 }
-                queue.done(key);
+                controller.queue.done(key);
             });
             // When thousands are due at once, each would otherwise be a task before any had run.
             consume_budget().await;

@@ -8,7 +8,7 @@ use shoal_cluster::{Priority, digest};
 use shoal_scaling::Failure;
 
 use super::{Managed, Record, Snapshot, call_failed};
-use crate::shard::Shard;
+use crate::context::Context;
 
 #[derive(Default)]
 pub struct StatusWriter {
@@ -36,22 +36,22 @@ impl StatusWriter {
     /// Replaces the status by compare-and-swap on `snapshot`, which then becomes the result.
     pub async fn write<T: Managed>(
         &mut self,
-        shard: &Shard,
+        context: &Context,
         record: &Record<T::Resource>,
         snapshot: &mut Arc<Snapshot>,
         priority: Priority,
         status: &impl Serialize,
         [before, after]: [&Conditions; 2],
     ) -> Result<(), Failure> {
-        let Err(error) = record.write_status(shard, snapshot, priority, status).await else {
+        let Err(error) = record.write_status(context, snapshot, priority, status).await else {
             self.is_refused = false;
-            announce::<T>(shard, record, before, after);
+            announce::<T>(context, record, before, after);
             return Ok(());
         };
         let failure = call_failed("cannot write the status", &error);
         if failure.is_lasting() && !error.is_not_found() && !self.is_refused {
             self.is_refused = true;
-            record.warn(shard, T::REASONS.update_failed, &*failure.message);
+            record.warn(context, T::REASONS.update_failed, &*failure.message);
         }
         Err(failure)
     }
@@ -60,7 +60,7 @@ impl StatusWriter {
 /// Records the events for a change of conditions that has been stored. Since they follow from what
 /// is stored, a new owner repeats none.
 fn announce<T: Managed>(
-    shard: &Shard,
+    context: &Context,
     record: &Record<T::Resource>,
     before: &Conditions,
     after: &Conditions,
@@ -72,16 +72,16 @@ fn announce<T: Managed>(
     let had_passed = old.is_some_and(|old| old.reason != reasons.check_failed);
     match new.filter(|_| new != old) {
         Some(new) if new.reason == reasons.check_failed => {
-            record.warn(shard, reasons.check_failed, &*new.message)
+            record.warn(context, reasons.check_failed, &*new.message)
         }
         Some(_) if !had_passed => {
-            record.inform(shard, reasons.ready, format!("{kind} is ready for scaling"))
+            record.inform(context, reasons.ready, format!("{kind} is ready for scaling"))
         }
         _ => {}
     }
     match [before, after].map(|conditions| conditions.is_true(ConditionType::Paused)) {
-        [false, true] => record.inform(shard, reasons.paused, format!("{kind} is paused")),
-        [true, false] => record.inform(shard, reasons.unpaused, format!("{kind} is unpaused")),
+        [false, true] => record.inform(context, reasons.paused, format!("{kind} is paused")),
+        [true, false] => record.inform(context, reasons.unpaused, format!("{kind} is unpaused")),
         _ => {}
     }
 }

@@ -3,13 +3,13 @@
 use shoal_api::insight::{Explanation, JobFacts};
 use shoal_scaling::jobs::JobCounts;
 
-use super::Object;
-use crate::shard::Shard;
+use super::state::{Object, Shared};
+use crate::context::Context;
 
 impl Object {
-    pub fn explain(&self, shard: &Shard) -> Explanation {
+    pub fn explain(&self, context: &Context, shared: &Shared) -> Explanation {
         let phase = self.phase.lock().clone();
-        let mut explanation = phase.explain(shard);
+        let mut explanation = phase.explain(context);
         let Some(plan) = phase.plan() else {
             return explanation;
         };
@@ -20,7 +20,7 @@ impl Object {
         explanation.active = Some(demand.active);
         explanation.failing = !poll.has_every_value();
         let (key, conditions) = (self.record.key(), &plan.pending_pod_conditions);
-        let counts = (shard.jobs).with(key, conditions, |jobs| jobs.map(JobCounts::of));
+        let counts = (shared.jobs).with(key, conditions, |jobs| jobs.map(JobCounts::of));
         explanation.jobs = counts.map(|counts| JobFacts {
             wanted: demand.jobs,
             unfinished: counts.unfinished,

@@ -20,9 +20,9 @@ use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
 use crate::{
-    controller::{Reason, in_slots},
+    controller::in_slots,
     pod::PodState,
-    shard::Shard,
+    context::Context,
 };
 
 #[derive(Default)]
@@ -64,6 +64,9 @@ struct Pod {
     state: PodState,
 }
 
+/// Is told the ScaledJob and the key of what a watch shows for the first time, with the index locked.
+type OnNew<'a> = &'a (dyn Fn(&Key, &Key) + Sync);
+
 /// What the index does alike for Jobs and pods.
 trait Member: Sized {
     type Resource: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Send + 'static;
@@ -73,9 +76,6 @@ trait Member: Sized {
     fn origin(&self) -> Origin;
 
     fn within(family: &mut Family) -> &mut HashMap<Key, Self>;
-
-    /// Called when the watch shows it for the first time, with the index locked.
-    fn arrived(&self, _shard: &Shard, _owner: &Key, _key: &Key) {}
 }
 
 impl Jobs {
@@ -103,12 +103,12 @@ impl Jobs {
         }
     }
 
-    pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
+    pub async fn watch(&self, context: &Context, slots: SlotSet, on_new_job: OnNew<'_>, listed: oneshot::Sender<()>) {
         let watches = [
-            self.follow::<Job>(shard, slots, Origin::Shoal),
-            self.follow::<Job>(shard, slots, Origin::Keda),
-            self.follow::<Pod>(shard, slots, Origin::Shoal),
-            self.follow::<Pod>(shard, slots, Origin::Keda),
+            self.follow::<Job>(context, slots, Origin::Shoal, on_new_job),
+            self.follow::<Job>(context, slots, Origin::Keda, on_new_job),
+            self.follow::<Pod>(context, slots, Origin::Shoal, &|_, _| ()),
+            self.follow::<Pod>(context, slots, Origin::Keda, &|_, _| ()),
         ];
         let (mut complete, mut listed) = ([false; 4], Some(listed));
         let numbered = watches
@@ -133,9 +133,10 @@ impl Jobs {
     /// Keeps one watch's members up to date. Yields true when all are known, and false when not.
     fn follow<'a, M: Member + 'a>(
         &'a self,
-        shard: &'a Shard,
+        context: &'a Context,
         slots: SlotSet,
         origin: Origin,
+        on_new: OnNew<'a>,
     ) -> BoxStream<'a, bool> {
         let config = match origin {
             Origin::Shoal => in_slots(slots),
@@ -143,8 +144,8 @@ impl Jobs {
                 watcher::Config::default().labels(&format!("{SCALED_JOB_NAME},!{SLOT}"))
             }
         };
-        let changes = shard.cluster.watch::<Unparsed<M::Resource>>(config);
-        let take_in = move |change| self.take_in::<M>(shard, slots, origin, change);
+        let changes = context.cluster.watch::<Unparsed<M::Resource>>(config);
+        let take_in = move |change| self.take_in::<M>(context, slots, origin, on_new, change);
         changes
             .filter_map(move |change| std::future::ready(take_in(change)))
             .boxed()
@@ -152,9 +153,10 @@ impl Jobs {
 
     fn take_in<M: Member>(
         &self,
-        shard: &Shard,
+        context: &Context,
         slots: SlotSet,
         origin: Origin,
+        on_new: OnNew,
         change: Change<Unparsed<M::Resource>>,
     ) -> Option<bool> {
         let owner_of = |object: &Unparsed<M::Resource>| {
@@ -172,7 +174,7 @@ impl Jobs {
                 let ((owner, key), member) = (owner_of(&object)?, M::of(&object, origin));
                 let members = M::within(families.entry(owner.clone()).or_default());
                 if !members.contains_key(&key) {
-                    member.arrived(shard, &owner, &key);
+                    on_new(&owner, &key);
                 }
                 members.insert(key, member);
                 None
@@ -190,7 +192,7 @@ impl Jobs {
                 None
             }
             Change::Listed(listing) => {
-                let held = *shard.fence.ownership.borrow().held();
+                let held = *context.fence.ownership.borrow().held();
                 families.retain(|owner, family| {
                     if slots.contains(owner.slot()) {
                         M::within(family)
@@ -274,14 +276,6 @@ impl Member for Job {
 
     fn within(family: &mut Family) -> &mut HashMap<Key, Self> {
         &mut family.jobs
-    }
-
-    fn arrived(&self, shard: &Shard, owner: &Key, key: &Key) {
-        if let Some(object) = shard.scaled_jobs.get(owner)
-            && object.decisions.lock().job_appeared(key.name())
-        {
-            object.record.notifier.notify(Reason::Decide);
-        }
     }
 }
 

@@ -3,95 +3,43 @@
 //! When something has changed, `reconcile` turns the manifest into a [`Plan`]. Then each run shows
 //! [`shoal_scaling::jobs`] the Jobs in the `index`, and asks what to do, step by step. The `writer`
 //! carries that out and keeps the `status` true; in a shard that only watches, the `observer` compares
-//! it with the cluster instead.
+//! it with the cluster instead. The types that all these share are in `state`.
 
 mod explain;
 mod index;
 mod observer;
 mod reconcile;
+mod state;
 mod status;
 mod template;
 mod writer;
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use shoal_api::{ScaledJob, ScaledJobStatus};
+use shoal_cluster::Key;
 use shoal_scaling::{
-    Failure, Retry, Step,
+    Retry, Step,
     activity::Takeover,
-    jobs::{self, Desired, Effect, Event, Job, Policy, Sequence, Wakeup},
+    jobs::{self, Desired, Effect, Event, Job, Sequence, Wakeup},
     status::{Reasons, SCALED_JOB},
 };
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
-pub use self::index::Jobs;
-use self::{observer::Observer, writer::Writer};
+pub use self::state::{Object, Shared};
+use self::{observer::Observer, state::{Executor, Plan, Run, State}, writer::Writer};
 use crate::{
-    controller::{
-        HasTriggers, Managed, Phase, Reason, Reconciler, Record, Snapshot, StatusWriter, now,
-    },
-    series::ObjectMetrics,
-    shard::Shard,
-    triggers::{Evicted, Triggers},
+    context::Context,
+    controller::{Controller, Managed, Phase, Reason, Reconciler, Record, StatusWriter, now},
+    metrics::ObjectMetrics,
+    triggers::Evicted,
 };
-
-pub struct Object {
-    pub record: Record<ScaledJob>,
-    pub phase: Mutex<Phase<Plan>>,
-    pub metrics: ObjectMetrics,
-    /// The index tells it of new Jobs while a run waits for the API server.
-    decisions: Mutex<jobs::State>,
-    /// Only the run locks this, so nobody ever waits for it.
-    state: tokio::sync::Mutex<State>,
-}
-
-/// A valid manifest, ready for use.
-pub struct Plan {
-    pub triggers: Arc<Triggers>,
-    policy: Policy,
-    pending_pod_conditions: Vec<String>,
-}
-
-impl HasTriggers for Plan {
-    fn triggers(&self) -> &Arc<Triggers> {
-        &self.triggers
-    }
-}
-
-struct State {
-    reconciler: Reconciler,
-    status: StatusWriter,
-    deletion: Retry,
-    /// Whether the author has been told that Jobs cannot be made.
-    is_refused: bool,
-    comparison: Option<Box<observer::Comparison>>,
-}
-
-/// One run of one object.
-struct Run<'a> {
-    shard: &'a Shard,
-    object: &'a Object,
-    record: &'a Record<ScaledJob>,
-    state: &'a mut State,
-    /// The version that this run acts on.
-    snapshot: Arc<Snapshot>,
-}
-
-/// All that changes the cluster, or would.
-trait Executor {
-    /// One that KEDA left would only hold up deletion.
-    async fn remove_finalizer(&mut self, run: &mut Run<'_>) -> Result<(), Failure>;
-
-    async fn execute(&mut self, run: &mut Run<'_>, effect: Effect) -> Event;
-
-    /// Ends a run. Returns when it wants another for its own sake.
-    fn finish(self, run: &Run) -> Option<Instant>;
-}
 
 impl Managed for Object {
     type Resource = ScaledJob;
+    type Shared = Shared;
 
     const REASONS: Reasons = SCALED_JOB;
 
@@ -126,23 +74,32 @@ impl Managed for Object {
         &self.record
     }
 
-    async fn run(&self, shard: &Shard) -> Option<Instant> {
+    async fn run(&self, context: &Context, shared: &Shared) -> Option<Instant> {
         let mut state = self.state.lock().await;
         let run = Run {
-            shard,
+            context,
+            shared,
             object: self,
             record: &self.record,
             state: &mut state,
             snapshot: self.record.latest(),
         };
-        match shard.cluster.observes_only() {
+        match context.cluster.observes_only() {
             true => Box::pin(run.with(Observer::default())).await,
             false => Box::pin(run.with(Writer::default())).await,
         }
     }
 
-    async fn watch_owned(shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
-        shard.jobs.watch(shard, slots, listed).await;
+    async fn watch_owned(controller: &Controller<Self>, slots: SlotSet, listed: oneshot::Sender<()>) {
+        let on_new_job = |owner: &Key, job: &Key| {
+            if let Some(object) = controller.get(owner)
+                && object.decisions.lock().job_appeared(job.name())
+            {
+                object.record.notifier.notify(Reason::Decide);
+            }
+        };
+        let jobs = &controller.shared.jobs;
+        jobs.watch(&controller.context, slots, &on_new_job, listed).await;
     }
 }
 
@@ -191,7 +148,7 @@ impl Run<'_> {
             Phase::Paused(_) => Desired::Paused,
             Phase::Scaling(plan) => {
                 let (key, conditions) = (self.record.key(), &plan.pending_pod_conditions);
-                return (self.shard.jobs)
+                return (self.shared.jobs)
                     .with(key, conditions, |jobs| self.poll(plan, jobs, event));
             }
         };
@@ -217,7 +174,4 @@ impl Run<'_> {
         }
     }
 
-    fn phase(&self) -> Phase<Plan> {
-        self.object.phase.lock().clone()
-    }
 }

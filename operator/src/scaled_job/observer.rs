@@ -10,7 +10,7 @@ use shoal_scaling::{
     status::Report,
 };
 
-use super::{Executor, Plan, Run};
+use super::state::{Comparison, Executor, Plan, Run};
 use crate::{
     differences::{Aspect, Findings},
     triggers::summary::Summary,
@@ -22,14 +22,6 @@ pub(super) struct Observer {
     declined: u32,
     /// When to see whether a new difference has lasted.
     review: Option<Instant>,
-}
-
-/// What the last poll showed.
-pub(super) struct Comparison {
-    poll: Instant,
-    /// A digest of the Jobs that there were.
-    jobs: u64,
-    difference: Option<String>,
 }
 
 impl Executor for Observer {
@@ -85,14 +77,14 @@ impl Observer {
             it.triggers.reader.lock().poller.interval()
         });
         let differences = &run.object.metrics.differences;
-        self.review = differences.update(run.shard, run.record, interval, found);
+        self.review = differences.update(run.context, run.record, interval, found);
     }
 
     fn compare_jobs(&self, run: &mut Run, plan: &Plan) -> Option<String> {
         let poll = plan.triggers.reader.lock().poller.last()?.began;
         let before = run.state.comparison.as_deref();
         if before.is_none_or(|before| before.poll != poll) {
-            let (jobs, unfinished) = run.shard.jobs.with(run.record.key(), &[], |jobs| {
+            let (jobs, unfinished) = run.shared.jobs.with(run.record.key(), &[], |jobs| {
                 let all = jobs?.iter().fold(0, |all, job| all ^ digest(job.name));
                 Some((all, JobCounts::of(jobs?).unfinished))
             })?;

@@ -11,7 +11,7 @@ use shoal_scaling::{
     rules,
 };
 
-use super::{Executor, Plan, Run, template};
+use super::{state::{Executor, Plan, Run}, template};
 use crate::{
     controller::{Due, Phase, unreadable},
     triggers::{BuildRequest, Renewed, Triggers},
@@ -37,7 +37,7 @@ impl Run<'_> {
         previous: Option<Arc<Triggers>>,
     ) -> Result<Phase<Plan>, Failure> {
         executor.remove_finalizer(self).await?;
-        let (shard, record, manifest) = (self.shard, self.record, self.snapshot.manifest.clone());
+        let (context, record, manifest) = (self.context, self.record, self.snapshot.manifest.clone());
         if job_is_paused(&manifest.annotations()) {
             return Ok(Phase::Paused(None));
         }
@@ -60,9 +60,9 @@ impl Run<'_> {
             container: spec.env_source_container_name.as_deref(),
             failures: &|_| 0,
         };
-        let renewed = (shard.scalers).renew(&request, previous, ready(Ok(Vec::new())));
+        let renewed = (self.shared.scalers).renew(&request, previous, ready(Ok(Vec::new())));
         let Renewed { triggers, warnings } = renewed.await?;
-        self.state.reconciler.warn(shard, record, warnings);
+        self.state.reconciler.warn(context, record, warnings);
 
         let policy = Policy::new(&spec, version, triggers.reader.specs.clone());
         let strategy = spec.scaling_strategy.unwrap_or_default();

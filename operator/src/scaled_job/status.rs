@@ -8,7 +8,7 @@ use shoal_scaling::{
     status::{ActiveState, Report, SCALED_JOB},
 };
 
-use super::{Object, Run};
+use super::state::{Object, Run};
 use crate::triggers::summary::{self, Summary};
 
 impl Run<'_> {
@@ -23,7 +23,7 @@ impl Run<'_> {
         let summary = plan.as_ref().map(|plan| {
             let summary = Summary::of(&plan.triggers, 0);
             // After that, so that no error reaches the status before its event.
-            summary::record_events(self.shard, self.record, &plan.triggers);
+            summary::record_events(self.context, self.record, &plan.triggers);
             summary
         });
         let summary = summary.unwrap_or_default();
@@ -72,14 +72,14 @@ impl Run<'_> {
         after: &ScaledJobStatus,
         priority: Priority,
     ) -> Result<(), Failure> {
-        let (shard, record, snapshot) = (self.shard, self.record, &mut self.snapshot);
+        let (context, record, snapshot) = (self.context, self.record, &mut self.snapshot);
         let conditions = [&before.conditions, &after.conditions];
         (self.state.status)
-            .write::<Object>(shard, record, snapshot, priority, after, conditions)
+            .write::<Object>(context, record, snapshot, priority, after, conditions)
             .await?;
         match conditions.map(|conditions| conditions.is_true(ConditionType::Active)) {
-            [false, true] => record.inform(shard, "ScaledJobActive", ActiveState::Active.message()),
-            [true, false] => record.inform(shard, "ScaledJobInactive", ActiveState::Idle.message()),
+            [false, true] => record.inform(context, "ScaledJobActive", ActiveState::Active.message()),
+            [true, false] => record.inform(context, "ScaledJobInactive", ActiveState::Idle.message()),
             _ => {}
         }
         Ok(())

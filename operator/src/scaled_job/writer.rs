@@ -17,7 +17,7 @@ use shoal_scaling::{
     status::{Readiness, Report},
 };
 
-use super::{Executor, Run, template::template};
+use super::{state::{Executor, Run}, template::template};
 use crate::{
     controller::{call_failed, unreadable},
     metrics::METRICS,
@@ -33,7 +33,7 @@ pub(super) struct Writer {
 
 impl Executor for Writer {
     async fn remove_finalizer(&mut self, run: &mut Run<'_>) -> Result<(), Failure> {
-        let removed = (run.record).set_finalizer(run.shard, &mut run.snapshot, false);
+        let removed = (run.record).set_finalizer(run.context, &mut run.snapshot, false);
         (removed.await).map_err(|error| call_failed("cannot remove the finalizer", &error))
     }
 
@@ -60,7 +60,7 @@ impl Executor for Writer {
     fn finish(self, run: &Run) -> Option<Instant> {
         if self.created > 0 {
             let message = format!("Created {} jobs", self.created);
-            run.record.inform(run.shard, "KEDAJobsCreated", message);
+            run.record.inform(run.context, "KEDAJobsCreated", message);
         }
         None
     }
@@ -68,7 +68,7 @@ impl Executor for Writer {
 
 impl Writer {
     async fn create(&mut self, run: &Run<'_>, numbers: Vec<i64>) -> Event {
-        let (shard, record) = (run.shard, run.record);
+        let (context, record) = (run.context, run.record);
         let template = match template(record, &run.snapshot) {
             Ok(template) => template,
             Err(error) => {
@@ -76,14 +76,14 @@ impl Writer {
                 return Event::Created(unsent.collect(), Err(unreadable(error)));
             }
         };
-        let (client, resource) = (shard.cluster.client(), ApiResource::erase::<Job>(&()));
+        let (client, resource) = (context.cluster.client(), ApiResource::erase::<Job>(&()));
         let api =
             Api::<DynamicObject>::namespaced_with(client, record.key().namespace(), &resource);
         let create = async |number: i64| {
             let (mut job, params) = (template.clone(), PostParams::default());
             job.metadata.name = Some(run.object.decisions.lock().sequence().name(number));
             let request = api.create(&params, &job);
-            let made = record.write(shard, &run.snapshot, Priority::Scaling, request);
+            let made = record.write(context, &run.snapshot, Priority::Scaling, request);
             (number, made.await.map(drop))
         };
         let (mut requests, mut outcome) = (Vec::new(), Ok(()));
@@ -134,12 +134,12 @@ fn tell_of_refusal(run: &mut Run, report: &Report) {
     };
     let was_refused = std::mem::replace(&mut run.state.is_refused, refusal.is_some());
     if let Some((reason, cause)) = refusal.filter(|_| !was_refused) {
-        run.record.warn(run.shard, reason, &**cause);
+        run.record.warn(run.context, reason, &**cause);
     }
 }
 
 async fn list(run: &Run<'_>) -> Result<Vec<String>, Failure> {
-    let (cluster, key) = (&run.shard.cluster, run.record.key());
+    let (cluster, key) = (&run.context.cluster, run.record.key());
     let api = cluster.api::<Unparsed<PartialObjectMeta<Job>>>(key.namespace());
     let selector = format!("{SCALED_JOB_NAME}={}", key.name());
     let jobs = cluster.list(
@@ -157,7 +157,7 @@ async fn clean_up(
     cause: Cleanup,
     is_retry: bool,
 ) -> Result<(), Failure> {
-    let (shard, record) = (run.shard, run.record);
+    let (context, record) = (run.context, run.record);
     let Cleanup::Rollout(propagation) = cause else {
         return delete(run, jobs, PropagationPolicy::Background).await;
     };
@@ -167,7 +167,7 @@ async fn clean_up(
     );
     if !is_retry {
         record.inform(
-            shard,
+            context,
             "ScaledJobRolloutCleanupStarted",
             format!("Deleting {what}"),
         );
@@ -175,12 +175,12 @@ async fn clean_up(
     let outcome = delete(run, jobs, propagation).await;
     match &outcome {
         Ok(()) => record.inform(
-            shard,
+            context,
             "ScaledJobRolloutCleanupCompleted",
             format!("Deleted {what}"),
         ),
         Err(_) if is_retry => {}
-        Err(failure) => record.warn(shard, "ScaledJobRolloutCleanupFailed", &*failure.message),
+        Err(failure) => record.warn(context, "ScaledJobRolloutCleanupFailed", &*failure.message),
     }
     outcome
 }
@@ -190,8 +190,8 @@ async fn delete(
     jobs: Vec<(String, String)>,
     propagation: PropagationPolicy,
 ) -> Result<(), Failure> {
-    let (shard, owner) = (run.shard, run.record.key());
-    let api = shard.cluster.api::<Unparsed<Job>>(owner.namespace());
+    let (context, owner) = (run.context, run.record.key());
+    let api = context.cluster.api::<Unparsed<Job>>(owner.namespace());
     let delete = async |(name, uid): (String, String)| {
         let params = match propagation {
             PropagationPolicy::Background => DeleteParams::background(),
@@ -204,7 +204,7 @@ async fn delete(
         let request = api.delete(&name, &params);
         match (run
             .record
-            .write(shard, &run.snapshot, Priority::Upkeep, request))
+            .write(context, &run.snapshot, Priority::Upkeep, request))
         .await
         {
             Err(error) if !error.is_not_found() && !error.is_conflict() => {
@@ -216,7 +216,7 @@ async fn delete(
             Key::new(owner.namespace(), &name),
             propagation == PropagationPolicy::Foreground,
         );
-        shard.jobs.deleted(owner, &job, &uid, lingers);
+        run.shared.jobs.deleted(owner, &job, &uid, lingers);
         Ok(())
     };
     let requests: Vec<_> = jobs.into_iter().map(&delete).collect();

@@ -6,7 +6,7 @@ use shoal_api::{ScaledObjectSpec, labels::FINALIZER};
 use shoal_cluster::Priority;
 use shoal_scaling::Failure;
 
-use super::{Run, reconcile::restores};
+use super::{reconcile::restores, state::Run};
 use crate::controller::{call_failed, unreadable};
 
 /// A workload that cannot be restored must not keep its namespace from being deleted.
@@ -30,7 +30,7 @@ impl Run<'_> {
             let cause = failure.message;
             tracing::warn!(object = %self.record.key(), %cause, "the original replica count is not restored");
         }
-        let released = (self.record).set_finalizer(self.shard, &mut self.snapshot, false);
+        let released = (self.record).set_finalizer(self.context, &mut self.snapshot, false);
         let released =
             (released.await).map_err(|it| call_failed("cannot remove the finalizer", &it));
         self.state.deletion.after(&released, Instant::now());
@@ -49,7 +49,7 @@ impl Run<'_> {
         let target = self.find_target(&spec).await?;
         let replicas = target.replicas(Priority::Upkeep).await?;
         if replicas.count != original {
-            let scaled = target.scale(self.shard, self.record, &self.snapshot, &replicas, original);
+            let scaled = target.scale(self.context, self.record, &self.snapshot, &replicas, original);
             (scaled.await)
                 .map_err(|error| call_failed(format!("cannot scale {target}"), &error))?;
         }

@@ -12,16 +12,16 @@ use shoal_scaling::{
 };
 use tokio::time::timeout;
 
-use super::{Object, Plan};
-use crate::shard::Shard;
+use super::state::{Object, Plan};
+use crate::context::Context;
 
 /// For the replica count, and again for a run to end. Past it, the explanation goes without.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 impl Object {
-    pub async fn explain(&self, shard: &Shard) -> Explanation {
+    pub async fn explain(&self, context: &Context) -> Explanation {
         let phase = self.phase.lock().clone();
-        let mut explanation = phase.explain(shard);
+        let mut explanation = phase.explain(context);
         let Some(plan) = phase.plan() else {
             return explanation;
         };

@@ -6,7 +6,7 @@ use shoal_api::Fallback;
 use shoal_cluster::Priority;
 use shoal_scaling::{Answer, Goal, Milli, TargetType, fallback};
 
-use super::{Object, Plan};
+use super::state::{Object, Plan};
 use crate::{controller::Phase, triggers::summary};
 
 #[derive(Debug, thiserror::Error)]

@@ -4,6 +4,7 @@
 //! [`shoal_scaling::object`] what to do, step by step. The `writer` carries that out and keeps the
 //! `status` true; in a shard that only watches, the `observer` compares it with the cluster instead.
 //! Between one replica and many the HPA decides, unless scaling is direct, and asks for each `metric`.
+//! The types that all these share are in `state`.
 
 mod deletion;
 mod explain;
@@ -12,144 +13,39 @@ mod metric;
 mod observer;
 mod reconcile;
 mod rival;
+mod state;
 mod status;
 mod writer;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use shoal_api::{ScaledObject, ScaledObjectSpec, ScaledObjectStatus};
-use shoal_cluster::Priority;
+use shoal_api::{ScaledObject, ScaledObjectStatus};
+use shoal_cluster::{Key, Priority};
 use shoal_scaling::{
-    Failure, Mode, Retry, Step,
+    Failure, Retry, Step,
     activity::Takeover,
-    object::{self, Change, Desired, Effect, Event, Policy, Purpose, Wakeup},
-    status::{Reasons, Report, SCALED_OBJECT},
+    object::{self, Desired, Effect, Event, Wakeup},
+    status::{Reasons, SCALED_OBJECT},
 };
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
-pub use self::{hpa::Hpas, metric::NoMetric};
-use self::{observer::Observer, writer::Writer};
+pub use self::{metric::NoMetric, state::{Object, Plan, Shared}};
+use self::{observer::Observer, state::{Executor, Run, State}, writer::Writer};
 use crate::{
-    controller::{
-        HasTriggers, Managed, Phase, Reason, Reconciler, Record, Snapshot, StatusWriter,
-        call_failed, now,
-    },
-    series::ObjectMetrics,
-    shard::Shard,
-    targets::{Replicas, Target},
-    triggers::{Evicted, Triggers},
+    context::Context,
+    controller::{Controller, Managed, Phase, Reason, Reconciler, Record, StatusWriter, call_failed, now},
+    metrics::ObjectMetrics,
+    triggers::Evicted,
 };
 
 /// A paused count is checked this often too, since the watch of the workload may be refused.
 const PAUSED_CHECK: Duration = Duration::from_secs(30);
 
-pub struct Object {
-    pub record: Record<ScaledObject>,
-    pub phase: Mutex<Phase<Plan>>,
-    pub metrics: ObjectMetrics,
-    /// Only an explanation ever waits for this.
-    state: tokio::sync::Mutex<State>,
-}
-
-/// A valid manifest, ready for use.
-pub struct Plan {
-    pub triggers: Arc<Triggers>,
-    pub policy: Policy,
-    target: Arc<Target>,
-}
-
-impl HasTriggers for Plan {
-    fn triggers(&self) -> &Arc<Triggers> {
-        &self.triggers
-    }
-}
-
-struct State {
-    decisions: object::State,
-    reconciler: Reconciler,
-    status: StatusWriter,
-    /// Kept while the object is invalid or paused too, so that a missing workload is seen to appear.
-    target: Option<Arc<Target>>,
-    /// A digest of the last workload that was found, or 0.
-    workload: u64,
-    /// Built for a plan that has not come into force, because its HPA could not be written.
-    unused_triggers: Option<Arc<Triggers>>,
-    hpa: Option<hpa::Synced>,
-    original_replicas: Option<i32>,
-    rivalry: rival::Rivalry,
-    deletion: Retry,
-}
-
-/// One run of one object.
-struct Run<'a> {
-    shard: &'a Shard,
-    object: &'a Object,
-    record: &'a Record<ScaledObject>,
-    state: &'a mut State,
-    /// The version that this run acts on.
-    snapshot: Arc<Snapshot>,
-    /// The count that this run has read or set.
-    replicas: Option<Replicas>,
-}
-
-/// All that changes the cluster, or would.
-trait Executor {
-    /// The mode to work in, for an object that asks for `asked`.
-    fn mode(&self, asked: Mode) -> Mode;
-
-    async fn remove_hpas(&mut self, run: &mut Run<'_>) -> Result<(), Failure>;
-
-    async fn set_finalizer(&mut self, run: &mut Run<'_>, wanted: bool) -> Result<(), Failure>;
-
-    /// What must be done before anything scales `target`. A paused object has no `policy`.
-    async fn prepare(
-        &mut self,
-        run: &mut Run<'_>,
-        spec: &ScaledObjectSpec,
-        policy: Option<&Policy>,
-        target: &Target,
-    ) -> Result<(), Failure>;
-
-    /// Gives the plan the HPA that it needs, or none.
-    async fn install(
-        &mut self,
-        run: &mut Run<'_>,
-        spec: &ScaledObjectSpec,
-        plan: &Plan,
-    ) -> Result<(), Failure>;
-
-    async fn write_status(
-        &mut self,
-        run: &mut Run<'_>,
-        report: Report,
-        purpose: Purpose,
-    ) -> Result<(), Failure>;
-
-    async fn rest_hpa(&mut self, run: &mut Run<'_>, rests: bool) -> Result<(), Failure>;
-
-    async fn scale(
-        &mut self,
-        run: &mut Run<'_>,
-        change: Change,
-        is_retry: bool,
-    ) -> Result<(), Failure>;
-
-    /// Lets a deleted object go. Returns when to try again.
-    async fn finalize(&mut self, run: &mut Run<'_>) -> Option<Instant>;
-
-    /// When it wants another run for its own sake.
-    fn next_run(&self) -> Option<Instant> {
-        None
-    }
-}
-
 impl Managed for Object {
     type Resource = ScaledObject;
+    type Shared = Shared;
 
     const REASONS: Reasons = SCALED_OBJECT;
 
@@ -180,24 +76,27 @@ impl Managed for Object {
         &self.record
     }
 
-    async fn run(&self, shard: &Shard) -> Option<Instant> {
+    async fn run(&self, context: &Context, shared: &Shared) -> Option<Instant> {
         let mut state = self.state.lock().await;
         let run = Run {
-            shard,
+            context,
+            shared,
             object: self,
             record: &self.record,
             state: &mut state,
             snapshot: self.record.latest(),
             replicas: None,
         };
-        match shard.cluster.observes_only() {
+        match context.cluster.observes_only() {
             true => Box::pin(run.with(Observer::default())).await,
             false => run.with(Writer).await,
         }
     }
 
-    async fn watch_owned(shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
-        shard.hpas.watch(shard, slots, listed).await;
+    async fn watch_owned(controller: &Controller<Self>, slots: SlotSet, listed: oneshot::Sender<()>) {
+        let notifier = |owner: &Key| Some(controller.get(owner)?.record.notifier.clone());
+        let hpas = &controller.shared.hpas;
+        hpas.watch(&controller.context, slots, notifier, listed).await;
     }
 }
 
@@ -286,7 +185,7 @@ impl Run<'_> {
                 Event::Scaled(change, outcome)
             }
             Effect::Warn(cause) => {
-                (self.record).warn(self.shard, "FailedComputeMetricsReplicas", &*cause);
+                (self.record).warn(self.context, "FailedComputeMetricsReplicas", &*cause);
                 Event::Done
             }
         }
@@ -297,12 +196,4 @@ impl Run<'_> {
         pods.map_err(|error| call_failed("cannot count the pods", &error))
     }
 
-    fn target(&self) -> Result<Arc<Target>, Failure> {
-        let target = self.state.target.clone();
-        target.ok_or_else(|| Failure::blocked("spec.scaleTargetRef", "has not been found"))
-    }
-
-    fn phase(&self) -> Phase<Plan> {
-        self.object.phase.lock().clone()
-    }
 }

@@ -11,7 +11,7 @@ use shoal_scaling::{
     status::Report,
 };
 
-use super::{Executor, Plan, Run};
+use super::state::{Executor, Plan, Run};
 use crate::{
     controller::Phase,
     differences::{Aspect, Findings},
@@ -77,7 +77,7 @@ impl Executor for Observer {
             });
             let (differences, found) =
                 (&run.object.metrics.differences, self.compare(run, &report));
-            self.review = differences.update(run.shard, run.record, interval, found);
+            self.review = differences.update(run.context, run.record, interval, found);
         }
         Ok(())
     }
@@ -136,7 +136,7 @@ impl Observer {
 
 fn compare_metrics(run: &Run, plan: &Plan, poll: &Poll, hpa: Option<&str>, found: &mut Findings) {
     let hpa = hpa.map(|name| Key::new(run.record.key().namespace(), name));
-    let Some(view) = hpa.and_then(|key| run.shard.hpas.view(&key)) else {
+    let Some(view) = hpa.and_then(|key| run.shared.hpas.view(&key)) else {
         return;
     };
     let metrics = &plan.policy.metrics;

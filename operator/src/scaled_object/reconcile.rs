@@ -9,7 +9,7 @@ use shoal_scaling::{
     object::{ScaledBy, Policy},
 };
 
-use super::{Executor, Plan, Run};
+use super::state::{Executor, Plan, Run};
 use crate::{
     controller::{Due, Phase, now, unreadable},
     targets::Target,
@@ -92,9 +92,9 @@ impl Run<'_> {
         controls: Controls,
     ) -> Result<Policy, Invalid> {
         check_scaled_object(self.record.key().name(), spec)?;
-        let (shard, manifest) = (self.shard, &self.snapshot.manifest);
-        let mode = executor.mode(Mode::asked(&manifest.annotations())?.unwrap_or(shard.mode));
-        Policy::new(spec, controls, manifest.created, mode, &shard.tuning)
+        let (shared, manifest) = (self.shared, &self.snapshot.manifest);
+        let mode = executor.mode(Mode::asked(&manifest.annotations())?.unwrap_or(shared.mode));
+        Policy::new(spec, controls, manifest.created, mode, &shared.tuning)
     }
 
     async fn build(
@@ -104,7 +104,7 @@ impl Run<'_> {
         target: &Target,
         previous: Option<Arc<Triggers>>,
     ) -> Result<Arc<Triggers>, Failure> {
-        let (shard, record) = (self.shard, self.record);
+        let (context, record) = (self.context, self.record);
         let status: ScaledObjectStatus = self.snapshot.status();
         let failures = |prefix: &str| {
             let own = (status.health.iter()).filter(|(metric, _)| metric.starts_with(prefix));
@@ -127,8 +127,8 @@ impl Run<'_> {
         };
         let in_use = self.hpa_metrics(status.hpa_name.as_deref());
         let Renewed { triggers, warnings } =
-            shard.scalers.renew(&request, previous, in_use).await?;
-        self.state.reconciler.warn(shard, record, warnings);
+            self.shared.scalers.renew(&request, previous, in_use).await?;
+        self.state.reconciler.warn(context, record, warnings);
         Ok(triggers)
     }
 
@@ -139,7 +139,7 @@ impl Run<'_> {
         if let Some(target) = &self.state.target {
             return Ok(target.clone());
         }
-        let (targets, notifier) = (&self.shard.targets, &self.record.notifier);
+        let (targets, notifier) = (&self.shared.targets, &self.record.notifier);
         let target = targets.find(&spec.scale_target_ref, notifier).await?;
         let workload = target.digest();
         if ![0, workload].contains(&std::mem::replace(&mut self.state.workload, workload)) {

@@ -17,11 +17,11 @@ use shoal_api::{
     ScaleTarget, ScaledObject,
     labels::{HPA_OWNERSHIP_VALIDATION, YIELDS_TO},
 };
-use shoal_cluster::{OrMissing, Priority, Unparsed, is_name, parse};
+use shoal_cluster::{Cluster, Key, OrMissing, Priority, Unparsed, is_name, parse};
 use shoal_scaling::Failure;
 
-use super::{Run, hpa};
-use crate::{controller::call_failed, targets::Target};
+use super::hpa;
+use crate::{controller::{Manifest, call_failed}, targets::{Target, Targets}};
 
 /// The least time between two searches for whoever else changes the count.
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
@@ -48,20 +48,29 @@ struct Case {
     rival: Option<Rival>,
 }
 
+/// The object whose rivals are looked for, and its workload.
+pub(super) struct Search<'a> {
+    pub cluster: &'a Cluster,
+    pub targets: &'a Targets,
+    pub key: &'a Key,
+    pub manifest: &'a Manifest,
+    pub target: &'a Target,
+}
+
 /// A kind whose objects may scale a workload.
 trait Contender: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Sized {
-    /// Whether the object of `run` must give way to `other`, if they have the same workload.
-    fn prevails(other: &Unparsed<Self>, run: &Run) -> bool;
+    /// Whether the object of `search` must give way to `other`, if they have the same workload.
+    fn prevails(other: &Unparsed<Self>, search: &Search) -> bool;
 }
 
 impl Contender for ScaledObject {
-    fn prevails(other: &Unparsed<Self>, run: &Run) -> bool {
-        let (name, created) = (run.record.key().name(), run.snapshot.manifest.created);
+    fn prevails(other: &Unparsed<Self>, search: &Search) -> bool {
+        let (name, created) = (search.key.name(), search.manifest.created);
         let yields_to =
             |annotation: Option<&String>, to: &str| annotation.is_some_and(|it| it == to);
         let theirs = other.name_any();
         // Within one second the coordinator's word decides, or else the name.
-        let wins_tie = yields_to(run.snapshot.manifest.annotations().get(YIELDS_TO), &theirs)
+        let wins_tie = yields_to(search.manifest.annotations().get(YIELDS_TO), &theirs)
             || *theirs < *name;
         let wins_tie =
             wins_tie && theirs != name && !yields_to(other.annotations().get(YIELDS_TO), name);
@@ -70,7 +79,7 @@ impl Contender for ScaledObject {
 }
 
 impl Contender for Hpa {
-    fn prevails(other: &Unparsed<Self>, _: &Run) -> bool {
+    fn prevails(other: &Unparsed<Self>, _: &Search) -> bool {
         let may_share = other.annotations().get(HPA_OWNERSHIP_VALIDATION);
         hpa::controller(&other.metadata).is_none() && may_share.is_none_or(|it| it != "false")
     }
@@ -108,69 +117,65 @@ impl Rivalry {
     fn case(&mut self) -> &mut Case {
         self.case.get_or_insert_default()
     }
-}
 
-impl Run<'_> {
-    /// What else scales `target` and comes first, as far as is known. Unless scaling `is_direct`, the
-    /// HPA controller sees to it that two HPAs do not fight.
-    pub(super) async fn rival(
-        &mut self,
-        target: &Target,
-        is_direct: bool,
-    ) -> Result<Option<Rival>, Failure> {
-        let named = self.snapshot.manifest.annotations().remove(YIELDS_TO);
-        if named.is_none() && self.state.rivalry.case.is_none() {
+    /// What else scales the workload and comes first, as far as is known. Unless scaling `is_direct`,
+    /// the HPA controller sees to it that two HPAs do not fight.
+    pub async fn check(&mut self, search: &Search<'_>, is_direct: bool) -> Result<Option<Rival>, Failure> {
+        let named = search.manifest.annotations().remove(YIELDS_TO);
+        if named.is_none() && self.case.is_none() {
             return Ok(None);
         }
-        let known = self.state.rivalry.case().rival.clone();
+        let known = self.case().rival.clone();
         let mut rival = None;
         // The annotation may be stale, or have come with a copied manifest.
         for suspect in named.map(Rival::Object).into_iter().chain(known) {
             let is_real = match &suspect {
-                Rival::Object(name) => self.confirm::<ScaledObject>(name, target).await?,
-                Rival::Hpa(name) => is_direct && self.confirm::<Hpa>(name, target).await?,
+                Rival::Object(name) => search.confirm::<ScaledObject>(name).await?,
+                Rival::Hpa(name) => is_direct && search.confirm::<Hpa>(name).await?,
             };
             if is_real {
                 rival = Some(suspect);
                 break;
             }
         }
-        if rival.is_none() && self.state.rivalry.case().should_search {
-            rival = self
-                .search::<ScaledObject>(target)
+        if rival.is_none() && self.case().should_search {
+            rival = search.find::<ScaledObject>()
                 .await?
                 .map(Rival::Object);
             if rival.is_none() && is_direct {
-                rival = self.search::<Hpa>(target).await?.map(Rival::Hpa);
+                rival = search.find::<Hpa>().await?.map(Rival::Hpa);
             }
-            self.state.rivalry.case().searched = Some(Instant::now());
+            self.case().searched = Some(Instant::now());
         }
-        let case = self.state.rivalry.case();
+        let case = self.case();
         (case.should_search, case.rival) = (false, rival.clone());
         Ok(rival)
     }
 
-    async fn confirm<K: Contender>(&self, name: &str, target: &Target) -> Result<bool, Failure> {
+}
+
+impl Search<'_> {
+    async fn confirm<K: Contender>(&self, name: &str) -> Result<bool, Failure> {
         if !is_name(name) {
             return Ok(false);
         }
-        let cluster = &self.shard.cluster;
-        let api = cluster.api::<Unparsed<K>>(self.record.key().namespace());
+        let cluster = self.cluster;
+        let api = cluster.api::<Unparsed<K>>(self.key.namespace());
         let other = cluster.call(Priority::Upkeep, api.get(name)).await;
         let step = || format!("cannot read the {} {name}", K::kind(&()));
         match other.or_missing().map_err(|it| call_failed(step(), &it))? {
-            Some(other) => self.is_rival(&other, target).await,
+            Some(other) => self.is_rival(&other).await,
             None => Ok(false),
         }
     }
 
-    async fn search<K: Contender>(&self, target: &Target) -> Result<Option<String>, Failure> {
-        let cluster = &self.shard.cluster;
-        let api = cluster.api::<Unparsed<K>>(self.record.key().namespace());
+    async fn find<K: Contender>(&self) -> Result<Option<String>, Failure> {
+        let cluster = self.cluster;
+        let api = cluster.api::<Unparsed<K>>(self.key.namespace());
         let mut others = cluster.list(Priority::Upkeep, &api, ListParams::default());
         let failed = |error| call_failed(format!("cannot list {}", K::plural(&())), &error);
         while let Some(other) = others.try_next().await.map_err(failed)? {
-            if self.is_rival(&other, target).await? {
+            if self.is_rival(&other).await? {
                 return Ok(Some(other.name_any()));
             }
         }
@@ -180,7 +185,6 @@ impl Run<'_> {
     async fn is_rival<K: Contender>(
         &self,
         other: &Unparsed<K>,
-        target: &Target,
     ) -> Result<bool, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -191,8 +195,7 @@ impl Run<'_> {
             return Ok(false);
         };
         Ok(other.metadata.deletion_timestamp.is_none()
-            && target
-                .is(&self.shard.targets, &spec.scale_target_ref)
+            && self.target.is(self.targets, &spec.scale_target_ref)
                 .await?
             && K::prevails(other, self))
     }

@@ -11,7 +11,7 @@ use shoal_scaling::{
     status::{Report, SCALED_OBJECT},
 };
 
-use super::{Object, Plan, Run, hpa::HpaHealth};
+use super::{hpa::HpaHealth, state::{Object, Plan, Run}};
 use crate::{
     controller::Phase,
     triggers::summary::{self, Summary},
@@ -29,7 +29,7 @@ impl Run<'_> {
             let most = threshold.map_or(0, |it| it.unsigned_abs().min(i32::MAX as u32 - 1) + 1);
             let summary = Summary::of(&plan.triggers, most);
             // After that, so that no error reaches the status before its event.
-            summary::record_events(self.shard, self.record, &plan.triggers);
+            summary::record_events(self.context, self.record, &plan.triggers);
             summary
         });
         let (summary, decisions) = (summary.unwrap_or_default(), &self.state.decisions);
@@ -55,17 +55,17 @@ impl Run<'_> {
             Purpose::Report => Priority::Upkeep,
             Purpose::Wake | Purpose::Fence => Priority::Scaling,
         };
-        let (shard, record, snapshot) = (self.shard, self.record, &mut self.snapshot);
+        let (context, record, snapshot) = (self.context, self.record, &mut self.snapshot);
         let conditions = [&before.conditions, &after.conditions];
         (self.state.status)
-            .write::<Object>(shard, record, snapshot, priority, &after, conditions)
+            .write::<Object>(context, record, snapshot, priority, &after, conditions)
             .await?;
         let (reason, message) = match conditions.map(|it| it.is_true(ConditionType::Fallback)) {
             [false, true] => ("ScaledObjectFallbackActivated", "is active"),
             [true, false] => ("ScaledObjectFallbackDeactivated", "is no longer active"),
             _ => return Ok(()),
         };
-        record.inform(shard, reason, format!("ScaledObject fallback {message}"));
+        record.inform(context, reason, format!("ScaledObject fallback {message}"));
         Ok(())
     }
 
@@ -114,7 +114,7 @@ impl Run<'_> {
     }
 
     fn hpa_health(&self) -> Option<HpaHealth> {
-        self.shard.hpas.health(&self.state.hpa.as_ref()?.key)
+        self.shared.hpas.health(&self.state.hpa.as_ref()?.key)
     }
 }
 

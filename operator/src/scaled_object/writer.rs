@@ -11,7 +11,7 @@ use shoal_scaling::{
     status::Report,
 };
 
-use super::{Executor, Plan, Run, hpa, reconcile::restores};
+use super::{hpa, reconcile::restores, state::{Executor, Plan, Run}};
 use crate::{
     controller::{Reason, call_failed, unreadable},
     targets::Target,
@@ -30,7 +30,7 @@ impl Executor for Writer {
     }
 
     async fn set_finalizer(&mut self, run: &mut Run<'_>, wanted: bool) -> Result<(), Failure> {
-        let set = (run.record).set_finalizer(run.shard, &mut run.snapshot, wanted);
+        let set = (run.record).set_finalizer(run.context, &mut run.snapshot, wanted);
         (set.await).map_err(|error| call_failed("cannot set the finalizer", &error))
     }
 
@@ -41,11 +41,11 @@ impl Executor for Writer {
         policy: Option<&Policy>,
         target: &Target,
     ) -> Result<(), Failure> {
-        let (shard, record) = (run.shard, run.record);
+        let (context, record) = (run.context, run.record);
         let mut status: ScaledObjectStatus = run.snapshot.status();
         let hpa = (status.hpa_name.as_deref()).map(|it| Key::new(record.key().namespace(), it));
-        let has_hpa = hpa.is_some_and(|hpa| shard.hpas.fingerprint(&hpa).is_some());
-        if (run.state.decisions).defer_check(policy, has_hpa, || shard.targets.book_check()) {
+        let has_hpa = hpa.is_some_and(|hpa| run.shared.hpas.fingerprint(&hpa).is_some());
+        if (run.state.decisions).defer_check(policy, has_hpa, || run.shared.targets.book_check()) {
             return Ok(());
         }
         let replicas = target.replicas(Priority::Upkeep).await?;
@@ -56,7 +56,7 @@ impl Executor for Writer {
         }
         // Stored before anything scales, or a successor would take a scaled count for it.
         status.original_replica_count = Some(original);
-        let stored = record.write_status(shard, &mut run.snapshot, Priority::Upkeep, &status);
+        let stored = record.write_status(context, &mut run.snapshot, Priority::Upkeep, &status);
         (stored.await).map_err(|it| call_failed("cannot store the original replica count", &it))
     }
 
@@ -115,7 +115,7 @@ impl Executor for Writer {
                 "the count is not known",
             ));
         };
-        let outcome = target.scale(run.shard, run.record, &run.snapshot, &from, change.to);
+        let outcome = target.scale(run.context, run.record, &run.snapshot, &from, change.to);
         let what = format!("{target} from {} to {}", change.from, change.to);
         match outcome.await {
             Ok(replicas) => {
@@ -134,7 +134,7 @@ impl Executor for Writer {
                 };
                 let failure = call_failed(format!("Failed to {verb} {what}"), &error);
                 if !is_retry && failure.kind != FailureKind::Conflict {
-                    run.record.warn(run.shard, reason, &*failure.message);
+                    run.record.warn(run.context, reason, &*failure.message);
                 }
                 Err(failure)
             }
@@ -148,11 +148,6 @@ impl Executor for Writer {
 }
 
 impl Run<'_> {
-    /// The HPA's name according to the status.
-    pub(super) fn recorded_hpa(&self) -> Option<String> {
-        self.snapshot.status::<ScaledObjectStatus>().hpa_name
-    }
-
     async fn set_hpa(
         &mut self,
         spec: &ScaledObjectSpec,
@@ -166,16 +161,16 @@ impl Run<'_> {
 
 /// `what` is the workload and its two counts. The reasons are KEDA's and the HPA's own.
 fn tell(run: &Run, plan: Option<&Plan>, change: Change, what: &str) {
-    let (shard, record) = (run.shard, run.record);
+    let (context, record) = (run.context, run.record);
     match change.cause {
         Cause::Activation => {
             let why = plan.map(|plan| why_active(run, plan, change.from));
             let message = format!("Scaled {what}, {}", why.unwrap_or_default());
-            record.inform(shard, "KEDAScaleTargetActivated", message);
+            record.inform(context, "KEDAScaleTargetActivated", message);
         }
         Cause::Deactivation => {
             let message = format!("Deactivated {what}");
-            record.inform(shard, "KEDAScaleTargetDeactivated", message);
+            record.inform(context, "KEDAScaleTargetDeactivated", message);
         }
         Cause::Minimum => tracing::info!(object = %record.key(), "raised {what}, its minimum"),
         Cause::Pause => tracing::info!(object = %record.key(), "scaled {what}, its paused count"),
@@ -185,7 +180,7 @@ fn tell(run: &Run, plan: Option<&Plan>, change: Change, what: &str) {
                 .map(|it| format!("; the metrics ask for {it}"));
             let restraint = decision.restraint.map(|why| format!("; {why}"));
             let why: String = wanted.into_iter().chain(restraint).collect();
-            record.inform(shard, "SuccessfulRescale", format!("Scaled {what}{why}"));
+            record.inform(context, "SuccessfulRescale", format!("Scaled {what}{why}"));
         }
     }
 }

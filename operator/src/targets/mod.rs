@@ -32,7 +32,7 @@ use crate::{
     controller::{Notifier, Record, Snapshot, call_failed},
     metrics::METRICS,
     pod::PodState,
-    shard::Shard,
+    context::Context,
 };
 
 const FIELD: &str = "spec.scaleTargetRef";
@@ -201,7 +201,7 @@ impl Target {
     /// Sets the replica count, unless the workload has changed since `from` was read.
     pub async fn scale(
         &self,
-        shard: &Shard,
+        context: &Context,
         record: &Record<ScaledObject>,
         basis: &Snapshot,
         from: &Replicas,
@@ -220,7 +220,7 @@ impl Target {
         // Whatever the outcome, what was known may no longer hold.
         let asked = self.kind.cache.lock().forget(&self.key);
         let request = Box::pin(api.replace_scale(self.name(), &params, &scale));
-        let stored = record.write(shard, basis, Priority::Scaling, request);
+        let stored = record.write(context, basis, Priority::Scaling, request);
         let stored = Replicas::from(stored.await?);
         (self.kind.cache.lock()).learn(&self.key, asked, Some(stored.clone()));
         METRICS.scale_writes.inc();

@@ -13,8 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Stats, cache::Scalers};
 use crate::{
     controller::{Notifier, Reason},
-    metrics::METRICS,
-    series,
+    metrics::{METRICS, time_requests},
 };
 
 pub struct Reader {
@@ -74,7 +73,7 @@ impl Reader {
                     outcome.unwrap_or_else(|_| Err(ReadError::reply("the scaler panicked")));
                 METRICS.reads.inc();
                 METRICS.read_errors.inc_by(outcome.is_err().into());
-                series::time_requests(&spec.kind, &seen.http);
+                time_requests(&spec.kind, &seen.http);
                 let Some(reader) = reader.upgrade() else {
                     return;
                 };

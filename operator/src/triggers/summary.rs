@@ -7,7 +7,7 @@ use shoal_cluster::Sharded;
 use shoal_scaling::poll::MetricSpec;
 
 use super::Triggers;
-use crate::{controller::Record, shard::Shard};
+use crate::{controller::Record, context::Context};
 
 /// The triggers' types and their authentications' names, each joined by commas.
 pub fn types(triggers: &[Trigger]) -> (Option<String>, Option<String>) {
@@ -118,7 +118,7 @@ pub fn facts(triggers: &Triggers) -> Vec<TriggerFacts> {
 
 /// Gives each new error and warning of a trigger an event, unless the last owner has stored the
 /// error, and so did that.
-pub fn record_events<K: Sharded>(shard: &Shard, record: &Record<K>, triggers: &Triggers) {
+pub fn record_events<K: Sharded>(context: &Context, record: &Record<K>, triggers: &Triggers) {
     #[derive(Default, serde::Deserialize)]
     struct Stored {
         conditions: Conditions,
@@ -126,13 +126,13 @@ pub fn record_events<K: Sharded>(shard: &Shard, record: &Record<K>, triggers: &T
     let reader = &triggers.reader;
     for (spec, stats) in reader.specs.iter().zip(&mut reader.lock().stats) {
         if let Some(warning) = stats.take_new_warning() {
-            record.warn(shard, "KEDAScalerInfo", about(spec, warning));
+            record.warn(context, "KEDAScalerInfo", about(spec, warning));
         }
         if let Some(complaint) = stats.take_new_error().map(|error| about(spec, error)) {
             let Stored { conditions } = record.latest().status();
             let ready = conditions.get(ConditionType::Ready);
             if !ready.is_some_and(|ready| ready.message.contains(&complaint)) {
-                record.warn(shard, "KEDAScalerFailed", complaint);
+                record.warn(context, "KEDAScalerFailed", complaint);
             }
         }
     }

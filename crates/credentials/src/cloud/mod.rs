@@ -2,10 +2,12 @@
 
 mod args;
 mod identity;
+mod login;
 mod store;
 
 pub(crate) use self::{
     args::CloudArgs,
-    identity::{pod_identity, workload_role},
+    identity::pod_identity,
+    login::workload_role,
     store::{Block, Store},
 };

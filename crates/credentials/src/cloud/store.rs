@@ -14,12 +14,10 @@ use shoal_scalers::{
 };
 use tokio::time::timeout;
 
-use super::{pod_identity, workload_role};
+use super::pod_identity;
 use crate::{
-    Error, Request,
+    Error,
     error::quoted,
-    lookup::{Gap, Lookup},
-    source::{Kind, CredentialSource},
     vault::Values,
 };
 
@@ -81,7 +79,7 @@ impl Store {
         }
     }
 
-    fn identity(&self) -> Option<&shoal_api::PodIdentity> {
+    pub fn identity(&self) -> Option<&shoal_api::PodIdentity> {
         let identity = match self {
             Self::Azure(store) => &store.pod_identity,
             Self::Google(store) => &store.pod_identity,
@@ -92,7 +90,7 @@ impl Store {
             .filter(|it| it.provider != PodIdentityProvider::None)
     }
 
-    fn key_references(&self) -> Vec<&SecretValue> {
+    pub fn key_references(&self) -> Vec<&SecretValue> {
         match self {
             Self::Azure(store) => store
                 .credentials
@@ -114,48 +112,14 @@ impl Store {
         }
     }
 
-    /// The block with its login, and the namespace whose rights it is read with.
-    pub async fn block<'a>(
-        &self,
-        lookup: &mut Lookup<'_>,
-        request: &Request<'a>,
-        home: &'a str,
-    ) -> Result<(Block, &'a str), Error> {
-        let mut login = Login {
-            store: self.clone(),
-            keys: Vec::new(),
-            role: None,
-        };
-        if let Some(identity) = self.identity() {
-            login.role = workload_role(lookup, request, identity).await?;
-        } else {
-            for key in self.key_references() {
-                let to = &key.value_from.secret_key_ref;
-                let key = lookup.value(&Kind::Secret, home, &to.name, &to.key).await?;
-                let key = key.map_err(|(Gap::Missing(why) | Gap::Skipped(why))| {
-                    Error::unusable("the secret store's login", format!("is missing: {why}"))
-                })?;
-                login.keys.push(key.expose().trim().into());
-            }
-        }
-        let namespace = if login.role.is_some() {
-            request.namespace
-        } else {
-            home
-        };
-        Ok((
-            Block(serde_json::json!(login).to_string().into()),
-            namespace,
-        ))
-    }
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Login {
-    store: Store,
+    pub store: Store,
     /// The values of the store's `key_references`.
-    keys: Vec<String>,
-    role: Option<String>,
+    pub keys: Vec<String>,
+    pub role: Option<String>,
 }
 
 impl Login {
@@ -227,6 +191,10 @@ impl fmt::Debug for Block {
 }
 
 impl Block {
+    pub fn new(login: &Login) -> Self {
+        Self(serde_json::json!(login).to_string().into())
+    }
+
     pub fn login(&self) -> Login {
         serde_json::from_str(&self.0).expect("it was written from this type")
     }
@@ -234,7 +202,7 @@ impl Block {
     /// `kept` holds the store's tokens from one read to the next.
     pub async fn read(
         &self,
-        source: &CredentialSource,
+        source: &(impl fmt::Display + Sync),
         tenant: Tenant<'_>,
         kept: &mut Option<Box<SecretStore>>,
     ) -> Result<Values, Error> {

@@ -11,10 +11,10 @@ use shoal_scalers::{ErrorKind, ReadError, Secret, http::Address, params::Value a
 use tokio::time::Instant;
 
 use super::{
-    Block, Values, account,
+    Block, Values, Vaults, account,
     api::{Answer, Api, Grant},
 };
-use crate::{Error, error::quoted, fetch::Fetcher, source::CredentialSource};
+use crate::{Error, api_server::ApiServer, error::quoted, source::CredentialSource};
 
 /// How often a stored secret is read, to notice a change.
 const POLL: Duration = Duration::from_secs(60);
@@ -86,7 +86,8 @@ impl Session {
         &mut self,
         block: &Block,
         source: &CredentialSource,
-        fetcher: &Fetcher,
+        vaults: &Vaults,
+        api_server: &ApiServer,
     ) -> Result<(Values, Duration), Error> {
         let vault = block.spec();
         let unusable = |fault: String| Error::unusable(source, fault);
@@ -96,15 +97,16 @@ impl Session {
         }
         let address = Address::parse(vault.address.trim())
             .map_err(|why| unusable(format!("has an `address` that {why}")))?;
-        let tls = fetcher.vaults.tls().await.map_err(unusable)?;
-        let api = (fetcher.vaults.backends())
+        let tls = vaults.tls().await.map_err(unusable)?;
+        let api = vaults.backends()
             .and_then(|backends| Api::new(address, vault.namespace.as_deref(), tls, &backends))
             .map_err(|why| unusable(format!("cannot be reached: {why}")))?;
         let client = Client {
             api: &api,
             vault: &vault,
             source,
-            fetcher,
+            vaults,
+            api_server,
         };
         let outcome = self.read_due(&client).await;
         self.api = Some(api);
@@ -226,7 +228,8 @@ struct Client<'a> {
     api: &'a Api,
     vault: &'a HashiCorpVault,
     source: &'a CredentialSource,
-    fetcher: &'a Fetcher,
+    vaults: &'a Vaults,
+    api_server: &'a ApiServer,
 }
 
 impl Client<'_> {
@@ -236,7 +239,7 @@ impl Client<'_> {
     }
 
     async fn log_in(&self) -> Result<Token, Error> {
-        let (vault, vaults, address) = (self.vault, &self.fetcher.vaults, &self.api.address);
+        let (vault, vaults, address) = (self.vault, self.vaults, &self.api.address);
         let unusable = |fault: String| Error::unusable(self.source, fault);
         if vault.authentication == VaultAuthentication::Token {
             let secret = vaults.token(vault, self.source, address)?;
@@ -251,7 +254,7 @@ impl Client<'_> {
             return Err(unusable("needs `mount` and `role` to log in".into()));
         };
         let jwt = match account(vault) {
-            Some(name) => self.fetcher.mint(self.source.key.namespace(), name).await?,
+            Some(name) => self.api_server.mint(self.source.key.namespace(), name).await?,
             None => vaults.own_jwt(vault, self.source, address).await?,
         };
         let login = json!({"jwt": jwt.expose(), "role": role});

@@ -3,13 +3,10 @@
 //! The HPA asks for an object's metrics one after another, in their order, and then combines them.
 //! So the poll that answers the first request of such a round answers the rest.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{Outcome, Poll, Poller, Reads, Sample, poller::FRESH};
+use super::{Outcome, Poll, Poller, Reads, Sample, poller::FRESH, round::Round};
 use crate::{Answer, MetricPolicy};
-
-/// A request that comes later than this after the last answer begins a new round.
-const ROUND_GAP: Duration = Duration::from_secs(2);
 
 #[derive(Debug, PartialEq)]
 pub enum Answering {
@@ -18,28 +15,6 @@ pub enum Answering {
     Read(Reads),
     /// Ask again when a read has ended.
     Wait,
-}
-
-#[derive(Debug)]
-pub(super) struct Round {
-    /// Of the poll that it is answered from.
-    began: Instant,
-    /// That poll, once it has ended.
-    poll: Option<Poll>,
-    /// The metric that was last answered for, and when.
-    answered: Option<(usize, Instant)>,
-}
-
-impl Round {
-    pub fn offer(&mut self, poll: &Poll) {
-        if poll.began == self.began {
-            self.poll = Some(poll.clone());
-        }
-    }
-
-    fn goes_on_with(&self, position: usize, asked: Instant) -> bool {
-        (self.answered).is_some_and(|(last, at)| last < position && asked < at + ROUND_GAP)
-    }
 }
 
 impl Poller {

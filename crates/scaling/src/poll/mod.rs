@@ -5,6 +5,7 @@
 
 mod hpa;
 mod poller;
+mod round;
 #[cfg(test)]
 mod tests;
 

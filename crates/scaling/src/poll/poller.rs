@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Outcome, Poll, Reading, Sample, hpa::Round};
+use super::{Outcome, Poll, Reading, Sample, round::Round};
 
 /// Work may have arrived since a reading that is older than this, or than the polling interval.
 pub(super) const FRESH: Duration = Duration::from_secs(5);

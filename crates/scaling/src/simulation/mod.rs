@@ -14,14 +14,7 @@ mod timeline;
 
 use std::ops::Range;
 
-/// A rule that a schedule broke.
-type Violation = String;
-
-fn seeds() -> Range<u64> {
-    let number = |name| std::env::var(name).ok().map(|it| it.parse().unwrap());
-    let first = number("SHOAL_FIRST_SEED").unwrap_or(0);
-    first..first + number("SHOAL_SCHEDULES").unwrap_or(2000)
-}
+use self::timeline::{Violation, seeds};
 
 fn first_violation(
     seeds: Range<u64>,

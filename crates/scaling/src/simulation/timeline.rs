@@ -3,13 +3,13 @@
 use std::{
     collections::BTreeMap,
     fmt::Debug,
+    ops::Range,
     time::{Duration, Instant},
 };
 
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use super::Violation;
 use crate::{
     Failure, Now,
     activity::Takeover,
@@ -30,6 +30,15 @@ pub const LONGEST_LAG: Millis = 3000;
 const UNATTENDED: Millis = 7_500;
 
 type Action<W> = Box<dyn FnOnce(&mut W)>;
+
+/// A rule that a schedule broke.
+pub type Violation = String;
+
+pub fn seeds() -> Range<u64> {
+    let number = |name| std::env::var(name).ok().map(|it| it.parse().unwrap());
+    let first = number("SHOAL_FIRST_SEED").unwrap_or(0);
+    first..first + number("SHOAL_SCHEDULES").unwrap_or(2000)
+}
 
 pub struct Timeline<W> {
     pub time: Millis,
@@ -126,7 +135,7 @@ impl<W> Timeline<W> {
             queue: BTreeMap::new(),
             scheduled: 0,
             violation: None,
-            is_traced: super::seeds().count() == 1,
+            is_traced: seeds().count() == 1,
         }
     }
 

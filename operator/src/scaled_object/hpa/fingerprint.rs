@@ -11,7 +11,9 @@ use shoal_api::labels::APP_VERSION;
 use shoal_scaling::Milli;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::APPLIED;
+/// Annotation: the fingerprint of what was last asked for. Others may add labels to an HPA, so only
+/// this can tell that one has been taken off the ScaledObject.
+pub const APPLIED: &str = "shoal.dev/applied";
 
 /// Leaves out Shoal's version, so that an upgrade rewrites no HPA.
 pub fn fingerprint(hpa: &Hpa) -> u64 {

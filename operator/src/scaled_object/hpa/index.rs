@@ -16,10 +16,10 @@ use shoal_cluster::{Change, Key, Sharded, Unparsed, parse};
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
-use super::{fingerprint, view::View};
+use super::{fingerprint::fingerprint, view::View};
 use crate::{
-    controller::{Reason, selecting},
-    shard::Shard,
+    controller::{Notifier, Reason, selecting},
+    context::Context,
 };
 
 #[derive(Default)]
@@ -70,10 +70,11 @@ impl Hpas {
         self.0.lock().get(key)?.view.clone()
     }
 
-    pub async fn watch(&self, shard: &Shard, slots: SlotSet, listed: oneshot::Sender<()>) {
+    /// `notifier_of` finds a ScaledObject of this shard.
+    pub async fn watch(&self, context: &Context, slots: SlotSet, notifier_of: impl Fn(&Key) -> Option<Arc<Notifier>>, listed: oneshot::Sender<()>) {
         let notify = |owner: &Key, reason| {
-            if let Some(object) = shard.scaled_objects.get(owner) {
-                object.record.notifier.notify(reason);
+            if let Some(notifier) = notifier_of(owner) {
+                notifier.notify(reason);
             }
         };
         let is_ours = |seen: &Seen| slots.contains(seen.owner.slot());
@@ -86,22 +87,22 @@ impl Hpas {
             }
         };
         let (mut changes, mut listed) = (
-            shard
+            context
                 .cluster
-                .watch::<Unparsed<Hpa>>(selecting(shard, slots)),
+                .watch::<Unparsed<Hpa>>(selecting(context, slots)),
             Some(listed),
         );
         while let Some(change) = changes.next().await {
             match change {
                 Change::Applied(hpa) => {
                     let key = Key::of(&hpa.metadata);
-                    let Some(mut new) = Seen::of(shard, hpa).filter(is_ours) else {
+                    let Some(mut new) = Seen::of(context, hpa).filter(is_ours) else {
                         forget(&key);
                         continue;
                     };
-                    if let Some(object) = shard.scaled_objects.get(&new.owner) {
+                    if let Some(notifier) = notifier_of(&new.owner) {
                         // The same key, without a copy of its own.
-                        new.owner = object.record.key().clone();
+                        new.owner = notifier.key.clone();
                     }
                     let (owner, fingerprint, health) =
                         (new.owner.clone(), new.fingerprint, new.health.clone());
@@ -119,7 +120,7 @@ impl Hpas {
                 }
                 Change::Deleted(hpa) => forget(&Key::of(&hpa.metadata)),
                 Change::Listed(listing) => {
-                    let held = *shard.fence.ownership.borrow().held();
+                    let held = *context.fence.ownership.borrow().held();
                     (self.0.lock()).retain(|_, seen| held.contains(seen.owner.slot()));
                     let gone: Vec<_> = self
                         .0
@@ -140,13 +141,13 @@ impl Hpas {
 }
 
 impl Seen {
-    fn of(shard: &Shard, hpa: Unparsed<Hpa>) -> Option<Self> {
+    fn of(context: &Context, hpa: Unparsed<Hpa>) -> Option<Self> {
         let owner = Key::new(
             hpa.metadata.namespace.as_deref()?,
             controller(&hpa.metadata)?,
         );
         let health = HpaHealth::of(&hpa);
-        let view = (shard.cluster.observes_only()).then(|| View::of(&hpa).into());
+        let view = (context.cluster.observes_only()).then(|| View::of(&hpa).into());
         let spec = parse("spec", hpa.spec.as_deref()).ok()?;
         let fingerprint = fingerprint(&Hpa {
             metadata: hpa.metadata,

@@ -16,7 +16,7 @@ use shoal_scaling::{Goal, TargetType, behavior, rules::DEFAULT_MAX_REPLICAS};
 
 use crate::{
     controller::{Record, Snapshot},
-    scaled_object::Plan,
+    scaled_object::state::Plan,
 };
 
 /// While its workload `rests` at an idle count above 0, an HPA has that for its minimum and may not

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Cluster, Manifest, world::Job};
 use crate::simulation::{
-    Violation,
-    timeline::{LATEST_LANDING, LONGEST_LAG, Millis},
+    timeline::{Violation, LATEST_LANDING, LONGEST_LAG, Millis},
 };
 
 /// How old a poll may be when Jobs are sent for it.

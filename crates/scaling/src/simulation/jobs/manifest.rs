@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::Cluster;
 use crate::{
     jobs::{Policy, Version},
     poll::MetricSpec,
@@ -25,7 +24,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn any(timeline: &mut Timeline<Cluster>) -> Self {
+    pub fn any<W>(timeline: &mut Timeline<W>) -> Self {
         Self {
             version: Version {
                 generation: 1,
@@ -42,7 +41,7 @@ impl Manifest {
         }
     }
 
-    pub fn edited(mut self, timeline: &mut Timeline<Cluster>) -> Self {
+    pub fn edited<W>(mut self, timeline: &mut Timeline<W>) -> Self {
         match timeline.rng.u8(..4) {
             0 => self.is_paused = !self.is_paused,
             1 => self.version.template += 1,

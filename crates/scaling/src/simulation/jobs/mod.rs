@@ -6,10 +6,7 @@ mod shard;
 mod world;
 
 use self::{manifest::Manifest, world::Cluster};
-use super::{
-    Violation,
-    timeline::{CALM, Timeline, World},
-};
+use super::timeline::{CALM, Timeline, Violation, World};
 
 /// Long enough for every doubt and retry to end.
 const SETTLING: u64 = 60_000;

@@ -13,8 +13,7 @@ use crate::{
     object::Change,
     poll::Reply,
     simulation::{
-        Violation,
-        timeline::{LATEST_LANDING, Millis},
+        timeline::{Violation, LATEST_LANDING, Millis},
     },
 };
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::Cluster;
 use crate::{
     Controls, Mode,
     direct::Tuning,
@@ -36,7 +35,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn any(timeline: &mut Timeline<Cluster>) -> Self {
+    pub fn any<W>(timeline: &mut Timeline<W>) -> Self {
         let (idle, min) =
             timeline.pick(&[(None, 0), (None, 0), (None, 2), (Some(0), 2), (Some(1), 3)]);
         Self {
@@ -54,7 +53,7 @@ impl Manifest {
         }
     }
 
-    pub fn edited(self, timeline: &mut Timeline<Cluster>) -> Self {
+    pub fn edited<W>(self, timeline: &mut Timeline<W>) -> Self {
         let mut controls = Controls::default();
         match timeline.rng.u8(..8) {
             0 => controls.paused = true,

@@ -6,10 +6,7 @@ mod manifest;
 mod world;
 
 use self::{manifest::Manifest, world::Cluster};
-use super::{
-    Violation,
-    timeline::{CALM, Timeline, World},
-};
+use super::timeline::{CALM, Timeline, Violation, World};
 
 /// Long enough for every hanging read, retry, window and cooldown to end.
 const END: u64 = CALM + 90_000;

@@ -1,0 +1,37 @@
+//! What every route shares: who is asking, what they may see, and the shards to ask.
+
+use std::sync::Arc;
+
+use axum::{extract::FromRequestParts, http::request::Parts};
+use shoal_service::ClientCertificates;
+
+use crate::{authentication::Authenticator, authorization::Authorizer, refusal::Refusal, routing::Shards, user::User};
+
+pub struct Adapter {
+    pub authenticator: Authenticator,
+    pub authorizer: Authorizer,
+    pub shards: Shards,
+}
+
+impl Adapter {
+    pub fn health(&self) -> Result<(), String> {
+        self.authenticator.health()?;
+        self.shards.health()
+    }
+}
+
+impl FromRequestParts<Arc<Adapter>> for User {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        adapter: &Arc<Adapter>,
+    ) -> Result<Self, Refusal> {
+        let certificates = parts.extensions.get::<ClientCertificates>();
+        let chain = certificates.map_or(&[][..], |certificates| &certificates.0);
+        adapter
+            .authenticator
+            .authenticate(chain, &parts.headers)
+            .await
+    }
+}

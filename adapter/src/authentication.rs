@@ -16,9 +16,9 @@ use rustls::pki_types::CertificateDer;
 use shoal_cluster::{Change, Cluster, Priority, watch_named};
 
 use crate::{
+    client_authorities::{CONFIG_MAP, Caller, ClientAuthorities, NAMESPACE},
     refusal::Refusal,
     user::User,
-    client_authorities::{CONFIG_MAP, Caller, NAMESPACE, ClientAuthorities},
 };
 
 /// How long a verdict stands, as in other aggregated API servers.

@@ -10,9 +10,10 @@ use moka::future::Cache;
 use shoal_cluster::{Cluster, Priority};
 
 use crate::{
-    authentication::VERDICT_TTL, user::User,
+    authentication::VERDICT_TTL,
     discovery::{GROUP, VERSION},
     refusal::Refusal,
+    user::User,
 };
 
 /// Kubernetes' limit on a name.
@@ -158,4 +159,3 @@ impl Authorizer {
 pub fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME && !text.contains('/')
 }
-

@@ -16,10 +16,10 @@ use tokio::time::timeout;
 
 use crate::{
     authorization::{Access, is_name},
-    state::Adapter,
-    user::User,
     peer::{Error, Peer},
     refusal::Refusal,
+    state::Adapter,
+    user::User,
 };
 
 const REPORT_LIMIT: Duration = Duration::from_secs(5);

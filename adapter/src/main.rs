@@ -27,7 +27,7 @@ use shoal_service::{
 };
 
 use crate::{
-    state::Adapter, authentication::Authenticator, authorization::Authorizer, routing::Shards,
+    authentication::Authenticator, authorization::Authorizer, routing::Shards, state::Adapter,
 };
 
 const NEEDS: &[Need] = &[

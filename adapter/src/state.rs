@@ -5,7 +5,10 @@ use std::sync::Arc;
 use axum::{extract::FromRequestParts, http::request::Parts};
 use shoal_service::ClientCertificates;
 
-use crate::{authentication::Authenticator, authorization::Authorizer, refusal::Refusal, routing::Shards, user::User};
+use crate::{
+    authentication::Authenticator, authorization::Authorizer, refusal::Refusal, routing::Shards,
+    user::User,
+};
 
 pub struct Adapter {
     pub authenticator: Authenticator,

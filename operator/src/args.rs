@@ -2,16 +2,15 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
-    path::PathBuf,
     time::Duration,
 };
 
 use anyhow::ensure;
 use clap::{Parser, builder::BoolishValueParser};
+use shoal_backend::{Settings, TlsVersion};
 use shoal_cloudevents::CloudEventArgs;
 use shoal_cluster::{Cluster, ClusterArgs};
 use shoal_credentials::CredentialArgs;
-use shoal_scalers::{Settings, TlsVersion};
 use shoal_scaling::{Mode, direct::Tuning};
 use shoal_service::{ProcessArgs, RootArgs, flag, tls::IdentityArgs};
 
@@ -111,22 +110,6 @@ pub struct TriggerArgs {
 
     #[command(flatten)]
     roots: RootArgs,
-
-    /// Cloud Monitoring's address, and so the only place that Google access tokens are sent to
-    #[arg(long, env = "SHOAL_GCP_MONITORING_URL", default_value_t = Settings::default().gcp_monitoring_url)]
-    gcp_monitoring_url: String,
-
-    /// Google's metadata server, as HOST or HOST:PORT
-    #[arg(long, env = "GCE_METADATA_HOST", default_value_t = Settings::default().gcp_metadata_host)]
-    gcp_metadata_host: String,
-
-    /// The project of Google's workload identity [default: the one that the metadata server names]
-    #[arg(long, env = "CLOUDSDK_CORE_PROJECT")]
-    gcp_project: Option<String>,
-
-    /// The folder that credentialsFromEnvFile may read from. A namespace needs a grant for each key in it [default: none]
-    #[arg(long, env = "SHOAL_GCP_CREDENTIALS_DIR")]
-    gcp_credentials_dir: Option<PathBuf>,
 }
 
 impl Args {
@@ -166,17 +149,6 @@ impl TriggerArgs {
             },
             extra_roots: self.roots.load()?,
             kube: Some(cluster.client()),
-            gcp_monitoring_url: self.gcp_monitoring_url.clone(),
-            gcp_metadata_host: self.gcp_metadata_host.clone(),
-            gcp_project: self
-                .gcp_project
-                .clone()
-                .filter(|project| !project.is_empty()),
-            gcp_credentials_dir: self
-                .gcp_credentials_dir
-                .as_deref()
-                .map(std::path::absolute)
-                .transpose()?,
             ..Settings::default()
         })
     }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use shoal_api::{ConditionStatus, ConditionType, Conditions};
 use shoal_cluster::{Sharded, WRITE_REFUSED};
 
-use crate::{controller::Record, context::Context};
+use crate::{context::Context, controller::Record};
 
 const MAX_DETAIL: usize = 500;
 

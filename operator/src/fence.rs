@@ -38,7 +38,9 @@ impl Fence {
     pub fn health(&self) -> Result<(), &'static str> {
         let ownership = self.ownership.borrow();
         if ownership.write_deadline(Instant::now()).is_none() {
-            Err("the shard has no current Lease, so it scales nothing. Check its access to the API server")
+            Err(
+                "the shard has no current Lease, so it scales nothing. Check its access to the API server",
+            )
         } else if ownership.held().is_empty() {
             Err("the shard has been given no slots. Check that a coordinator is running")
         } else {

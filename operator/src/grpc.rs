@@ -67,8 +67,14 @@ impl shard_server::Shard for Shard {
         let request = request.into_inner();
         let key = Key::new(&request.namespace, &request.name);
         let explanation = match request.is_job {
-            true => self.find(&self.scaled_jobs, &key)?.explain(&self.context, &self.scaled_jobs.shared),
-            false => self.find(&self.scaled_objects, &key)?.explain(&self.context).await,
+            true => self
+                .find(&self.scaled_jobs, &key)?
+                .explain(&self.context, &self.scaled_jobs.shared),
+            false => {
+                self.find(&self.scaled_objects, &key)?
+                    .explain(&self.context)
+                    .await
+            }
         };
         let json = serde_json::json!(explanation).to_string();
         Ok(Response::new(Explained { json }))

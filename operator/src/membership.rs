@@ -12,11 +12,11 @@ use kube::{
     api::{ObjectMeta, PostParams},
 };
 use shoal_cluster::{Error, OrMissing, lease, table, within};
-use shoal_sharding::{Member, Ownership, MemberState, Table};
+use shoal_sharding::{Member, MemberState, Ownership, Table};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{fence::Fence, metrics::METRICS, context::Context};
+use crate::{context::Context, fence::Fence, metrics::METRICS};
 
 /// How long a stopping shard works on while it waits for the coordinator to move its slots.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
@@ -180,7 +180,8 @@ impl OwnLease {
         // The coordinator took it, it was deleted, or an earlier write of ours landed unanswered.
         let stored = within(self.call_limit(), self.api.get(&member.shard.id)).await;
         let is_ours = |stored: &Lease| {
-            lease::decode(stored).is_some_and(|heartbeat| heartbeat.member.state != MemberState::Gone)
+            lease::decode(stored)
+                .is_some_and(|heartbeat| heartbeat.member.state != MemberState::Gone)
         };
         let Some(stored) = stored.or_missing()?.filter(is_ours) else {
             return Ok(Held::Lost);

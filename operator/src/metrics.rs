@@ -1,9 +1,15 @@
 //! What the shard counts as it works. Only `series` makes a series for each object.
 
-use std::{sync::{LazyLock, OnceLock, atomic::{AtomicU32, Ordering::Relaxed}}, time::Duration};
+use std::{
+    sync::{
+        LazyLock, OnceLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec};
-use shoal_scalers::HttpCall;
+use shoal_backend::stats::HttpCall;
 use shoal_service::metrics::{counter, counters, gauges, seconds};
 
 use crate::differences::Differences;
@@ -121,4 +127,3 @@ pub fn register_request_times() {
         shoal_service::metrics::register(HistogramVec::new(options, &["scaler", "status_code"]))
     });
 }
-

@@ -32,7 +32,9 @@ pub fn of(shard: &Shard) -> Report {
         failing_triggers: 0,
         noisiest: Vec::new(),
         longest_lag_micros: None,
-        observation: shard.context.cluster
+        observation: shard
+            .context
+            .cluster
             .observes_only()
             .then(|| observation(shard)),
         sink_attempts: sink_attempts(shard.cloud_events.states()),
@@ -117,4 +119,3 @@ fn observation(shard: &Shard) -> Observation {
     });
     summary
 }
-

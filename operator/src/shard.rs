@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use shoal_api::{ScaledJob, ScaledObject};
+use shoal_backend::Settings;
 use shoal_cloudevents::CloudEvents;
 use shoal_cluster::{Cluster, Key, Sharded, events::Recorder};
-use shoal_scalers::Settings;
 use shoal_service::metrics::sampled;
 
 use crate::{
@@ -65,7 +65,11 @@ impl Shard {
     }
 
     pub async fn run(&self) {
-        tokio::join!(self.scaled_objects.run(), self.scaled_jobs.run(), self.scalers.run());
+        tokio::join!(
+            self.scaled_objects.run(),
+            self.scaled_jobs.run(),
+            self.scalers.run()
+        );
     }
 
     pub fn health(&self) -> Result<(), String> {
@@ -91,22 +95,22 @@ impl Shard {
     }
 
     pub fn register_metrics(self: &Arc<Self>) {
-    let sample = |name, help, read: fn(&Shard) -> usize| {
-        let shard = self.clone();
-        sampled(name, help, move || read(&shard));
-    };
-    sample("shoal_slots", "Slots that this shard owns.", |shard| {
-        shard.context.fence.ownership.borrow().held().len()
-    });
-    sample(
-        "shoal_scaler_cache_entries",
-        "Objects whose scalers are in the cache.",
-        |shard| shard.scalers.len(),
-    );
-    sample(
-        "shoal_backend_clients",
-        "Clients of backends, each shared by the triggers that can.",
-        |shard| shard.scalers.backends.open(),
-    );
-}
+        let sample = |name, help, read: fn(&Shard) -> usize| {
+            let shard = self.clone();
+            sampled(name, help, move || read(&shard));
+        };
+        sample("shoal_slots", "Slots that this shard owns.", |shard| {
+            shard.context.fence.ownership.borrow().held().len()
+        });
+        sample(
+            "shoal_scaler_cache_entries",
+            "Objects whose scalers are in the cache.",
+            |shard| shard.scalers.len(),
+        );
+        sample(
+            "shoal_backend_clients",
+            "Clients of backends, each shared by the triggers that can.",
+            |shard| shard.scalers.backends.open(),
+        );
+    }
 }

@@ -14,7 +14,7 @@ use kube::{
 };
 use shoal_cluster::{CALL_LIMIT, Change, Cluster, OrMissing, lease, table, watch, within};
 use shoal_sharding::{
-    DecodeError, Epoch, Member, Revision, LeaseTracker, Slot, MemberState, Table, next_table,
+    DecodeError, Epoch, LeaseTracker, Member, MemberState, Revision, Slot, Table, next_table,
 };
 use tokio::{
     sync::watch::Receiver,

@@ -125,7 +125,7 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let permissions = Arc::new(Permissions::new(cluster.clone(), NEEDS));
     let index = Arc::new(Index::default());
     let (recorder, send_events) = Recorder::new(cluster.clone(), &args.name);
-    let http = shoal_scalers::Settings {
+    let http = shoal_backend::Settings {
         extra_roots: args.roots.load()?,
         cloud: args.credentials.cloud(),
         ..Default::default()
@@ -241,4 +241,3 @@ async fn start_observer(args: &Args, cluster: Cluster, process: Process) -> anyh
     process.supervise(ready, work).await;
     Ok(())
 }
-

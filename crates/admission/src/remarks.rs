@@ -89,7 +89,7 @@ pub fn on_authentication(
             "has an effect only on a ClusterTriggerAuthentication",
         ));
     }
-    let fault = shoal_scalers::allowed_hosts(hosts).err()?;
+    let fault = shoal_backend::lending::allowed_hosts(hosts).err()?;
     Some(Remark::fatal(Invalid::new(field, fault)))
 }
 
@@ -155,7 +155,7 @@ fn on_triggers(triggers: &[Trigger], has_formula: bool) -> impl Iterator<Item = 
 }
 
 pub fn on_trigger(index: usize, trigger: &Trigger, has_formula: bool) -> Vec<Remark> {
-    let (errors, warnings) = shoal_scalers::inspect(
+    let (errors, warnings) = shoal_triggers::inspect(
         &trigger.kind,
         &trigger.metadata,
         trigger.metric_type.as_deref(),

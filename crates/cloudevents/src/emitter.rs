@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use kube::{Api, Resource, runtime::watcher::Config};
 use parking_lot::Mutex;
 use shoal_api::{CloudEventSource, ClusterCloudEventSource};
+use shoal_backend::Settings;
 use shoal_cluster::{
     Change, Cluster, Key, Unparsed,
     events::{Listener, Notice},
     watch,
 };
 use shoal_credentials::Resolver;
-use shoal_scalers::Settings;
 use shoal_service::WorkQueue;
 use tokio::{sync::Notify, time::Instant};
 

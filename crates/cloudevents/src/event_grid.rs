@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use shoal_api::AuthenticationRef;
-use shoal_credentials::{Pod, Resolver, Subscription};
-use shoal_scalers::{
+use shoal_backend::{
     Backends, ErrorKind, ReadError,
     cloud::{self, Tenant},
-    http::{Address, Api, Request},
+    http::{Address, Client, Request},
 };
+use shoal_credentials::{Pod, Resolver, Subscription};
 use tokio::sync::Mutex;
 
 pub struct Topic {
@@ -19,7 +19,7 @@ pub struct Topic {
     is_cluster_wide: bool,
     authentication: AuthenticationRef,
     /// Keeps the credentials fresh, and the last login's tokens.
-    held: Mutex<(Subscription, Option<Arc<Api>>)>,
+    held: Mutex<(Subscription, Option<Arc<Client>>)>,
 }
 
 impl Topic {
@@ -42,23 +42,24 @@ impl Topic {
     }
 
     pub async fn publish(&self, address: &Address, event: Value) -> Result<(), ReadError> {
-        let api = self
+        let client = self
             .log_in(address)
             .await
             .map_err(|why| ReadError::new(ErrorKind::Auth, why))?;
         let mut url = address.url().clone();
         url.set_query(Some("api-version=2018-01-01"));
         let batch = json!([event]).to_string();
-        api.call(&Request::post(
-            url,
-            "application/cloudevents-batch+json; charset=utf-8",
-            batch,
-        ))
-        .await
-        .map(drop)
+        client
+            .call_once(Request::post(
+                url,
+                "application/cloudevents-batch+json; charset=utf-8",
+                batch,
+            ))
+            .await
+            .map(drop)
     }
 
-    async fn log_in(&self, address: &Address) -> Result<Arc<Api>, String> {
+    async fn log_in(&self, address: &Address) -> Result<Arc<Client>, String> {
         let (subscription, last) = &mut *self.held.lock().await;
         let request = shoal_credentials::Request {
             namespace: &self.namespace,
@@ -74,15 +75,15 @@ impl Topic {
             .map_err(|why| why.to_string())?;
         let tenant = Tenant {
             namespace: &self.namespace,
-            backends: &self.backends,
+            backends: &self.backends.for_namespace(&self.namespace),
         };
-        let api = cloud::event_grid(
+        let client = cloud::azure::event_grid(
             address,
             !self.is_cluster_wide,
             &resolved.credentials,
             tenant,
         )
         .map_err(|why| [vec![why.to_string()], resolved.gaps].concat().join("; "))?;
-        Ok(last.insert(api).clone())
+        Ok(last.insert(client.into()).clone())
     }
 }

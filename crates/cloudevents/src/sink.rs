@@ -8,12 +8,12 @@ use std::{
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::json;
 use shoal_api::{CloudEventSourceSpec, CloudEventType, EventSubscription};
-use shoal_credentials::Resolver;
-use shoal_scalers::{
+use shoal_backend::{
     Backends, ConfigError, ErrorKind, Settings,
     http::{Address, Client, Endpoint, Request},
     params::Value,
 };
+use shoal_credentials::Resolver;
 use tokio::time::timeout;
 
 use crate::{event::Event, event_grid::Topic};
@@ -36,7 +36,7 @@ pub struct Sinks {
 }
 
 enum Way {
-    Http(Arc<Client>),
+    Http(Client),
     EventGrid(Topic),
 }
 
@@ -103,8 +103,7 @@ impl Sinks {
         let backends = backends.clone().map_err(|why| why.to_string())?;
         let way = if is_http {
             Way::Http(
-                Endpoint::new(&address)
-                    .client(&backends)
+                Client::new(Endpoint::new(&address), &backends)
                     .map_err(|why| format!("{field}: {why}"))?,
             )
         } else {
@@ -158,7 +157,11 @@ impl Sink {
     pub async fn send(&self, event: &Event) -> Result<(), Failure> {
         let exchange = async {
             match &self.way {
-                Way::Http(client) => client.send(self.binary(event)).await?.success().map(drop),
+                Way::Http(client) => client
+                    .fetch_once(self.binary(event))
+                    .await?
+                    .success()
+                    .map(drop),
                 Way::EventGrid(topic) => {
                     Box::pin(topic.publish(&self.address, self.structured(event))).await
                 }

@@ -6,7 +6,7 @@ use shoal_cluster::Key;
 
 use crate::{
     event::Event,
-    source::{QUEUE, EventSource, SourceState},
+    source::{EventSource, QUEUE, SourceState},
 };
 
 /// Bounds the requests that one event can cause. The first by name count, so all processes agree.

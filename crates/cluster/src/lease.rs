@@ -7,7 +7,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{ResourceExt, api::ObjectMeta};
-use shoal_sharding::{Heartbeat, Member, Shard, MemberState};
+use shoal_sharding::{Heartbeat, Member, MemberState, Shard};
 
 use crate::Cluster;
 
@@ -131,7 +131,8 @@ mod tests {
             heartbeat.member.acknowledged,
             Some(Revision { origin: 3, epoch })
         );
-        let write = |heartbeat: &Heartbeat| encode(&heartbeat.member, heartbeat.duration, Some("7".into()));
+        let write =
+            |heartbeat: &Heartbeat| encode(&heartbeat.member, heartbeat.duration, Some("7".into()));
         assert_eq!(write(&heartbeat).metadata, stored.metadata);
 
         heartbeat.member.state = MemberState::Gone;

@@ -5,10 +5,15 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Resource, core};
 use serde_json::json;
+use shoal_backend::Secret;
 use shoal_cluster::{Cluster, Key, OrMissing, Priority};
-use shoal_scalers::Secret;
 
-use crate::{Error, content::Content, source::{CredentialSource, Kind}, tokens::TokenArgs};
+use crate::{
+    Error,
+    content::Content,
+    source::{CredentialSource, Kind},
+    tokens::TokenArgs,
+};
 
 pub(crate) struct ApiServer {
     pub cluster: Cluster,
@@ -36,7 +41,10 @@ impl ApiServer {
         let (kind, key) = (Kind::Token, Key::new(namespace, account));
         let source = CredentialSource { kind, key };
         let json = self.request_token(&source).await?;
-        match json.map(|json| Content::parse(&source, &json)).transpose()? {
+        match json
+            .map(|json| Content::parse(&source, &json))
+            .transpose()?
+        {
             Some(Content::Token(token)) => Ok(token),
             _ => Err(Error::unusable(source, "does not exist")),
         }

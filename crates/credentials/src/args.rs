@@ -3,8 +3,8 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use clap::builder::FalseyValueParser;
+use shoal_backend::{SecretAccess, cloud::CloudSettings};
 use shoal_cluster::{Cluster, is_name};
-use shoal_scalers::{SecretAccess, cloud::CloudSettings};
 
 use crate::{cloud::CloudArgs, tokens::TokenArgs, vault::VaultArgs};
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use shoal_api as api;
 use shoal_api::{
-    self as api, AuthenticationKind, AuthenticationRef, EnvRef, HashiCorpVault, TargetRef,
+    AuthenticationKind, AuthenticationRef, EnvRef, HashiCorpVault, TargetRef,
     TriggerAuthenticationSpec,
 };
+use shoal_backend::{Credentials, Lender, OAuth2, Secret, cloud::Tenant};
 use shoal_cluster::is_name;
-use shoal_scalers::{Credentials, Lender, OAuth2, Secret, cloud::Tenant};
 
 use crate::{
     Error, Request,

@@ -9,12 +9,12 @@ use k8s_openapi::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use shoal_api::{TriggerAuthenticationSpec, labels::ALLOWED_HOSTS};
+use shoal_backend::Secret;
 use shoal_cluster::digest;
-use shoal_scalers::Secret;
 
 use crate::{
     Error,
-    source::{Kind, CredentialSource},
+    source::{CredentialSource, Kind},
     vault,
 };
 
@@ -167,7 +167,10 @@ struct Token {
 }
 
 /// serde's own messages quote the offending value, so only the place is reported.
-pub(crate) fn parse<T: DeserializeOwned>(source: &CredentialSource, json: &str) -> Result<T, Error> {
+pub(crate) fn parse<T: DeserializeOwned>(
+    source: &CredentialSource,
+    json: &str,
+) -> Result<T, Error> {
     let mut json = serde_json::Deserializer::from_str(json);
     let parsed = serde_path_to_error::deserialize(&mut json).map_err(|error| {
         let fault = match error.path().iter().next() {

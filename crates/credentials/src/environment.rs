@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::{Container, EnvVar, EnvVarSource};
-use shoal_scalers::Secret;
+use shoal_backend::Secret;
 
 use crate::{
     Error, Pod, Request,

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use shoal_scalers::{ErrorKind, ReadError, audit::Refusal};
+use shoal_backend::{ErrorKind, ReadError, audit::Refusal};
 
 /// `object` is a kind and a name, as in `Secret "kafka"`.
 #[derive(Clone, Debug, thiserror::Error)]

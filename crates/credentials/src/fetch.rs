@@ -10,19 +10,19 @@ use kube::{
     Resource,
     core::{self, ApiResource},
 };
-use shoal_scalers::{
+use shoal_backend::{
     audit::Refusal,
     cloud::{SecretStore, Tenant},
 };
 
 use crate::{
     Error,
+    api_server::ApiServer,
     content::{Content, Minted, parse},
     file,
-    source::{Kind, CredentialSource, Version},
-    api_server::ApiServer,
-    vault::{Session, Vaults},
     header::Header,
+    source::{CredentialSource, Kind, Version},
+    vault::{Session, Vaults},
 };
 
 /// The clouds charge for each read of a secret.
@@ -96,7 +96,11 @@ impl Fetcher {
         }
     }
 
-    async fn object(&self, source: &CredentialSource, resource: &ApiResource) -> Result<Fetched, Error> {
+    async fn object(
+        &self,
+        source: &CredentialSource,
+        resource: &ApiResource,
+    ) -> Result<Fetched, Error> {
         let namespace = Some(source.key.namespace()).filter(|name| !name.is_empty());
         let collection = core::Request::new(Header::url_path(resource, namespace));
         let request = collection.get(source.key.name(), &Default::default());

@@ -2,7 +2,11 @@
 
 use std::borrow::Cow;
 
-use kube::{Resource, api::ObjectMeta, core::{ApiResource, DynamicResourceScope}};
+use kube::{
+    Resource,
+    api::ObjectMeta,
+    core::{ApiResource, DynamicResourceScope},
+};
 use serde::Deserialize;
 
 /// The identity and version of an object of any kind. Its other metadata is skipped: annotations

@@ -17,7 +17,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     fetch::Sessions,
-    source::{Kind, CredentialSource, Version},
+    source::{CredentialSource, Kind, Version},
 };
 
 /// What the triggers of one object depend on. Dropping it unsubscribes.
@@ -96,7 +96,7 @@ pub(crate) struct LastRead {
     pub due_at: Option<Instant>,
     pub failures: u32,
     /// A token is not shared through the cache, since no second read would give the same one.
-    pub token: Option<shoal_scalers::Secret>,
+    pub token: Option<shoal_backend::Secret>,
 }
 
 impl Tracked {

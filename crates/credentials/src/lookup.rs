@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
+use shoal_backend::{Backends, Secret, SecretAccess, audit::Refusal};
 use shoal_cluster::{Key, is_name};
-use shoal_scalers::{Backends, Secret, SecretAccess, audit::Refusal};
 
 use crate::{
     Error, Subscription,
     content::Content,
     error::quoted,
     fetch::Fetcher,
-    source::{Kind, CredentialSource},
+    source::{CredentialSource, Kind},
     store::Store,
 };
 
@@ -135,7 +135,14 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn allow_account(&self, namespace: &str, name: &str) -> Result<(), Refusal> {
-        self.enforce((self.fetcher().api_server.tokens.audience(&Key::new(namespace, name))).map(drop))
+        self.enforce(
+            (self
+                .fetcher()
+                .api_server
+                .tokens
+                .audience(&Key::new(namespace, name)))
+            .map(drop),
+        )
     }
 
     /// Passes a verdict on, unless this is an audit.

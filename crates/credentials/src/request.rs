@@ -24,6 +24,6 @@ pub struct Request<'a> {
     /// `envSourceContainerName`.
     pub container: Option<&'a str>,
     pub authentication: Option<&'a AuthenticationRef>,
-    /// From [`shoal_scalers::env_names`].
+    /// The container's variables that the trigger reads.
     pub env_names: &'a [&'a str],
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use shoal_backend::{Backends, Credentials, SecretAccess, Settings};
 use shoal_cluster::Cluster;
-use shoal_scalers::{Backends, Credentials, SecretAccess, Settings};
 
 use crate::{
-    CredentialArgs, Error, Request, Subscription, authentication, environment::Environment, api_server::ApiServer, fetch::Fetcher,
-    index::Index, lookup::Lookup, store::Store, vault::Vaults, watches,
+    CredentialArgs, Error, Request, Subscription, api_server::ApiServer, authentication,
+    environment::Environment, fetch::Fetcher, index::Index, lookup::Lookup, store::Store,
+    vault::Vaults, watches,
 };
 
 #[derive(Debug, Default)]
@@ -30,7 +31,10 @@ impl Resolver {
         let secrets = args.secrets(&cluster);
         let index = Index::new(args.home(&cluster).into(), secrets.names.is_some());
         let fetcher = Fetcher {
-            api_server: ApiServer { cluster: cluster.clone(), tokens: args.tokens.clone() },
+            api_server: ApiServer {
+                cluster: cluster.clone(),
+                tokens: args.tokens.clone(),
+            },
             file_root: args.file_root(),
             vaults: Vaults::new(
                 args.vault.clone(),

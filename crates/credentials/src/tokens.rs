@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::Deserialize;
+use shoal_backend::audit::{Refusal, Setting};
 use shoal_cluster::{Key, is_name};
-use shoal_scalers::audit::{Refusal, Setting};
 use shoal_service::flag;
 
 /// As an audience, this stands for the API server's own, whatever those are.

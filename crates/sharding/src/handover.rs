@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Epoch, Grant, Handover, Member, Revision, Shard, Slot, MemberState, Table, placement::place,
+    Epoch, Grant, Handover, Member, MemberState, Revision, Shard, Slot, Table, placement::place,
 };
 
 /// The table to publish, or `None` if `current` needs no change.

@@ -91,7 +91,10 @@ impl LeaseTracker {
             });
         }
         self.entries.retain(|id, entry| {
-            if heartbeats.iter().any(|heartbeat| heartbeat.member.shard.id == *id) {
+            if heartbeats
+                .iter()
+                .any(|heartbeat| heartbeat.member.shard.id == *id)
+            {
                 return true;
             }
             if entry.version.take().is_some() && entry.member.state != MemberState::Gone {

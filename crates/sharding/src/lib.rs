@@ -5,18 +5,18 @@
 //! with [`next_table`]; a shard follows the tables through its [`Ownership`].
 
 mod handover;
+mod lease_tracker;
 mod member;
 mod ownership;
 mod placement;
-mod lease_tracker;
 #[cfg(test)]
 mod simulation;
 mod slot;
 mod table;
 
 pub use handover::next_table;
+pub use lease_tracker::{Heartbeat, LeaseTracker};
 pub use member::{Member, MemberState};
 pub use ownership::Ownership;
-pub use lease_tracker::{Heartbeat, LeaseTracker};
 pub use slot::{InvalidSlot, Slot, SlotSet};
 pub use table::{DecodeError, Epoch, Grant, Handover, Revision, Shard, Table};

@@ -30,7 +30,8 @@ impl Store {
             duration: LEASE,
             version: self.clock.to_string(),
         };
-        self.leases.insert(heartbeat.member.shard.id.clone(), heartbeat);
+        self.leases
+            .insert(heartbeat.member.shard.id.clone(), heartbeat);
     }
 }
 

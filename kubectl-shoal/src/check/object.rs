@@ -150,7 +150,7 @@ fn on_readable_triggers(spec: &Value) -> Vec<Remark> {
 fn unused_keys(spec: &Value) -> Vec<Remark> {
     let mut remarks = Vec::new();
     for (index, trigger) in triggers(spec) {
-        for key in shoal_scalers::unused_keys(&trigger.kind, &trigger.metadata) {
+        for key in shoal_triggers::unused_keys(&trigger.kind, &trigger.metadata) {
             let field = format!("spec.triggers[{index}].metadata.{key}");
             let cause = format!("is not a parameter of {}, and is ignored", trigger.kind);
             remarks.push(Remark::advice(field, cause));
@@ -163,7 +163,7 @@ fn unused_keys(spec: &Value) -> Vec<Remark> {
 fn cron_differences(spec: &Value) -> impl Iterator<Item = Remark> {
     let now = Timestamp::now();
     triggers(spec).filter_map(move |(index, trigger)| {
-        let cause = shoal_scalers::cron_difference(&trigger.kind, &trigger.metadata, now)?;
+        let cause = shoal_triggers::cron_difference(&trigger.kind, &trigger.metadata, now)?;
         Some(Remark::advice(format!("spec.triggers[{index}]"), cause))
     })
 }

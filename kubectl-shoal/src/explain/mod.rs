@@ -118,4 +118,3 @@ async fn decisions(
     let events = connection.call(api.list(&params)).await?;
     Ok(events.into_iter().filter_map(decision).collect())
 }
-

@@ -42,7 +42,9 @@ impl Printable for Account {
         }
         for gap in &self.unknown {
             page.line("");
-            page.line(format!("This answer is incomplete, because the plugin {gap}"));
+            page.line(format!(
+                "This answer is incomplete, because the plugin {gap}"
+            ));
         }
     }
 }

@@ -67,8 +67,7 @@ fn activity(account: &Account, facts: &Explanation, active: bool, controls: Cont
     let count = |field| account.spec(field).as_i64();
     let idle = count("/idleReplicaCount");
     let rest = idle.or(count("/minReplicaCount")).unwrap_or(0);
-    let can_sleep =
-        account.workload.is_some() && (rest == 0 || idle.is_some());
+    let can_sleep = account.workload.is_some() && (rest == 0 || idle.is_some());
     let subject = if facts.formula.is_some() {
         "the formula"
     } else {
@@ -84,7 +83,11 @@ fn activity(account: &Account, facts: &Explanation, active: bool, controls: Cont
         _ if facts.triggers.is_empty() => {
             "It is always active: it has only cpu and memory triggers.".into()
         }
-        _ if active && facts.fallback_replicas.is_some_and(|it| i64::from(it) > idle.unwrap_or(0)) => {
+        _ if active
+            && facts
+                .fallback_replicas
+                .is_some_and(|it| i64::from(it) > idle.unwrap_or(0)) =>
+        {
             "It is treated as active, because fallback is in effect.".into()
         }
         _ if active => format!("It is active: {subject} is above its activation threshold."),

@@ -60,7 +60,12 @@ struct Probes {
 }
 
 impl<'a> Checker<'a> {
-    pub async fn populate(rig: &'a Rig, size: usize, interval: u32, swing_every: usize) -> Result<Self> {
+    pub async fn populate(
+        rig: &'a Rig,
+        size: usize,
+        interval: u32,
+        swing_every: usize,
+    ) -> Result<Self> {
         let scaled_jobs = (size / 100).max(4);
         let queues = Workloads::new(rig, "queue", scaled_jobs, interval).await?;
         let jobs = Arc::<Mutex<HashMap<_, HashSet<_>>>>::default();

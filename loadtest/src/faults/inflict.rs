@@ -1,6 +1,9 @@
 //! Each fault: how it is caused, what shows that it is over, and how its victim comes back.
 
-use std::{sync::Arc, time::{Duration, Instant}};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::ConfigMap};

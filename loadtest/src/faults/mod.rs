@@ -19,7 +19,11 @@ use shoal_testbed::{
     wait::{self, PATIENCE},
 };
 
-use self::{checker::Checker, inflict::{Fault, Trial}, rewrites::Rewrites};
+use self::{
+    checker::Checker,
+    inflict::{Fault, Trial},
+    rewrites::Rewrites,
+};
 use crate::{
     interrupt::Interrupt,
     report::{Figure, Unit},
@@ -83,7 +87,13 @@ pub async fn run(args: Args, interrupt: Interrupt) -> Result<()> {
         let trial = Trial {
             rig,
             hold: args.hold,
-            checker: Checker::populate(rig, args.objects as usize, args.interval, args.swing_every as usize).await?,
+            checker: Checker::populate(
+                rig,
+                args.objects as usize,
+                args.interval,
+                args.swing_every as usize,
+            )
+            .await?,
         };
         alongside(trial.checker.probe(), trial.run(&args)).await
     };

@@ -88,11 +88,10 @@ async fn apply_examples(namespace: &Namespace) -> Result<()> {
             }
         }
     }
-    let reference = include_str!("../../../docs/triggers.md");
+    let reference = include_str!("../../../docs/triggers/tested.md");
     let documented: Vec<_> = reference
         .lines()
-        .filter_map(|line| line.strip_prefix("## "))
-        .filter(|heading| !heading.contains(' '))
+        .filter_map(|line| line.strip_prefix("| [`")?.split('`').next())
         .collect();
     assert!(documented.len() >= 12, "{documented:?}");
     for kind in documented {

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{Controller, Managed, Notifier, Record};
-use crate::{fence::FenceToken, metrics::METRICS, context::Context};
+use crate::{context::Context, fence::FenceToken, metrics::METRICS};
 
 /// Past this many waiting to be confirmed, a deletion gets no event.
 const MAX_DEPARTURES: usize = 1024;

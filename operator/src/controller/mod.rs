@@ -28,7 +28,7 @@ pub use self::{
     record::{Manifest, Record, Snapshot},
     status::StatusWriter,
 };
-use crate::{fence::FenceToken, context::Context};
+use crate::{context::Context, fence::FenceToken};
 
 pub fn now() -> Now {
     Now {
@@ -49,7 +49,11 @@ pub trait Managed: Sized + Send + Sync + 'static {
     fn record(&self) -> &Record<Self::Resource>;
 
     /// Does whatever is due, and says when to come back. An object has one run at a time.
-    fn run(&self, context: &Context, shared: &Self::Shared) -> impl Future<Output = Option<Instant>> + Send;
+    fn run(
+        &self,
+        context: &Context,
+        shared: &Self::Shared,
+    ) -> impl Future<Output = Option<Instant>> + Send;
 
     /// Watches what the objects in `slots` own, and signals `listed` once all of that is known.
     /// Another call may be watching the shard's other slots.

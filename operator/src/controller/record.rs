@@ -22,7 +22,7 @@ use shoal_cluster::{
 };
 
 use super::{Notifier, Reason, packed::Packed};
-use crate::{fence::FenceToken, context::Context};
+use crate::{context::Context, fence::FenceToken};
 
 const API_VERSION: &str = "keda.sh/v1alpha1";
 
@@ -221,7 +221,10 @@ impl<K: Sharded> Record<K> {
         priority: Priority,
         status: &impl Serialize,
     ) -> Result<(), Error> {
-        let (api, name) = (context.cluster.api(self.key().namespace()), self.key().name());
+        let (api, name) = (
+            context.cluster.api(self.key().namespace()),
+            self.key().name(),
+        );
         let body = json!({
             "apiVersion": API_VERSION,
             "kind": K::KIND,

@@ -43,7 +43,10 @@ impl StatusWriter {
         status: &impl Serialize,
         [before, after]: [&Conditions; 2],
     ) -> Result<(), Failure> {
-        let Err(error) = record.write_status(context, snapshot, priority, status).await else {
+        let Err(error) = record
+            .write_status(context, snapshot, priority, status)
+            .await
+        else {
             self.is_refused = false;
             announce::<T>(context, record, before, after);
             return Ok(());
@@ -74,9 +77,11 @@ fn announce<T: Managed>(
         Some(new) if new.reason == reasons.check_failed => {
             record.warn(context, reasons.check_failed, &*new.message)
         }
-        Some(_) if !had_passed => {
-            record.inform(context, reasons.ready, format!("{kind} is ready for scaling"))
-        }
+        Some(_) if !had_passed => record.inform(
+            context,
+            reasons.ready,
+            format!("{kind} is ready for scaling"),
+        ),
         _ => {}
     }
     match [before, after].map(|conditions| conditions.is_true(ConditionType::Paused)) {

@@ -19,11 +19,7 @@ use shoal_scaling::jobs::{self, End};
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
-use crate::{
-    controller::in_slots,
-    pod::PodState,
-    context::Context,
-};
+use crate::{context::Context, controller::in_slots, pod::PodState};
 
 #[derive(Default)]
 pub struct Jobs {
@@ -103,7 +99,13 @@ impl Jobs {
         }
     }
 
-    pub async fn watch(&self, context: &Context, slots: SlotSet, on_new_job: OnNew<'_>, listed: oneshot::Sender<()>) {
+    pub async fn watch(
+        &self,
+        context: &Context,
+        slots: SlotSet,
+        on_new_job: OnNew<'_>,
+        listed: oneshot::Sender<()>,
+    ) {
         let watches = [
             self.follow::<Job>(context, slots, Origin::Shoal, on_new_job),
             self.follow::<Job>(context, slots, Origin::Keda, on_new_job),

@@ -29,7 +29,11 @@ use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
 pub use self::state::{Object, Shared};
-use self::{observer::Observer, state::{Executor, Plan, Run, State}, writer::Writer};
+use self::{
+    observer::Observer,
+    state::{Executor, Plan, Run, State},
+    writer::Writer,
+};
 use crate::{
     context::Context,
     controller::{Controller, Managed, Phase, Reason, Reconciler, Record, StatusWriter, now},
@@ -90,7 +94,11 @@ impl Managed for Object {
         }
     }
 
-    async fn watch_owned(controller: &Controller<Self>, slots: SlotSet, listed: oneshot::Sender<()>) {
+    async fn watch_owned(
+        controller: &Controller<Self>,
+        slots: SlotSet,
+        listed: oneshot::Sender<()>,
+    ) {
         let on_new_job = |owner: &Key, job: &Key| {
             if let Some(object) = controller.get(owner)
                 && object.decisions.lock().job_appeared(job.name())
@@ -99,7 +107,8 @@ impl Managed for Object {
             }
         };
         let jobs = &controller.shared.jobs;
-        jobs.watch(&controller.context, slots, &on_new_job, listed).await;
+        jobs.watch(&controller.context, slots, &on_new_job, listed)
+            .await;
     }
 }
 
@@ -173,5 +182,4 @@ impl Run<'_> {
             event = Event::Done;
         }
     }
-
 }

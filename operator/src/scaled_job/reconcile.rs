@@ -11,7 +11,10 @@ use shoal_scaling::{
     rules,
 };
 
-use super::{state::{Executor, Plan, Run}, template};
+use super::{
+    state::{Executor, Plan, Run},
+    template,
+};
 use crate::{
     controller::{Due, Phase, unreadable},
     triggers::{BuildRequest, Renewed, Triggers},
@@ -37,7 +40,8 @@ impl Run<'_> {
         previous: Option<Arc<Triggers>>,
     ) -> Result<Phase<Plan>, Failure> {
         executor.remove_finalizer(self).await?;
-        let (context, record, manifest) = (self.context, self.record, self.snapshot.manifest.clone());
+        let (context, record, manifest) =
+            (self.context, self.record, self.snapshot.manifest.clone());
         if job_is_paused(&manifest.annotations()) {
             return Ok(Phase::Paused(None));
         }

@@ -4,7 +4,10 @@ use std::{sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use shoal_api::ScaledJob;
-use shoal_scaling::{Failure, Retry, jobs::{self, Effect, Event, Policy}};
+use shoal_scaling::{
+    Failure, Retry,
+    jobs::{self, Effect, Event, Policy},
+};
 
 use super::index::Jobs;
 use crate::{

@@ -78,8 +78,12 @@ impl Run<'_> {
             .write::<Object>(context, record, snapshot, priority, after, conditions)
             .await?;
         match conditions.map(|conditions| conditions.is_true(ConditionType::Active)) {
-            [false, true] => record.inform(context, "ScaledJobActive", ActiveState::Active.message()),
-            [true, false] => record.inform(context, "ScaledJobInactive", ActiveState::Idle.message()),
+            [false, true] => {
+                record.inform(context, "ScaledJobActive", ActiveState::Active.message())
+            }
+            [true, false] => {
+                record.inform(context, "ScaledJobInactive", ActiveState::Idle.message())
+            }
             _ => {}
         }
         Ok(())

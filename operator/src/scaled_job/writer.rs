@@ -17,7 +17,10 @@ use shoal_scaling::{
     status::{Readiness, Report},
 };
 
-use super::{state::{Executor, Run}, template::template};
+use super::{
+    state::{Executor, Run},
+    template::template,
+};
 use crate::{
     controller::{call_failed, unreadable},
     metrics::METRICS,

@@ -49,7 +49,13 @@ impl Run<'_> {
         let target = self.find_target(&spec).await?;
         let replicas = target.replicas(Priority::Upkeep).await?;
         if replicas.count != original {
-            let scaled = target.scale(self.context, self.record, &self.snapshot, &replicas, original);
+            let scaled = target.scale(
+                self.context,
+                self.record,
+                &self.snapshot,
+                &replicas,
+                original,
+            );
             (scaled.await)
                 .map_err(|error| call_failed(format!("cannot scale {target}"), &error))?;
         }

@@ -31,11 +31,20 @@ use shoal_scaling::{
 use shoal_sharding::SlotSet;
 use tokio::sync::oneshot;
 
-pub use self::{metric::NoMetric, state::{Object, Plan, Shared}};
-use self::{observer::Observer, state::{Executor, Run, State}, writer::Writer};
+pub use self::{
+    metric::NoMetric,
+    state::{Object, Plan, Shared},
+};
+use self::{
+    observer::Observer,
+    state::{Executor, Run, State},
+    writer::Writer,
+};
 use crate::{
     context::Context,
-    controller::{Controller, Managed, Phase, Reason, Reconciler, Record, StatusWriter, call_failed, now},
+    controller::{
+        Controller, Managed, Phase, Reason, Reconciler, Record, StatusWriter, call_failed, now,
+    },
     metrics::ObjectMetrics,
     triggers::Evicted,
 };
@@ -93,10 +102,15 @@ impl Managed for Object {
         }
     }
 
-    async fn watch_owned(controller: &Controller<Self>, slots: SlotSet, listed: oneshot::Sender<()>) {
+    async fn watch_owned(
+        controller: &Controller<Self>,
+        slots: SlotSet,
+        listed: oneshot::Sender<()>,
+    ) {
         let notifier = |owner: &Key| Some(controller.get(owner)?.record.notifier.clone());
         let hpas = &controller.shared.hpas;
-        hpas.watch(&controller.context, slots, notifier, listed).await;
+        hpas.watch(&controller.context, slots, notifier, listed)
+            .await;
     }
 }
 
@@ -195,5 +209,4 @@ impl Run<'_> {
         let pods = self.target()?.ready_pods().await;
         pods.map_err(|error| call_failed("cannot count the pods", &error))
     }
-
 }

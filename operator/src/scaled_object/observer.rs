@@ -152,17 +152,18 @@ fn compare_metrics(run: &Run, plan: &Plan, poll: &Poll, hpa: Option<&str>, found
         let detail = format!("the HPA has [{theirs}], and Shoal would give it [{ours}]");
         found.add(Aspect::Metrics, detail);
     }
-    let mismatch = (metrics.goals().zip(metrics.answers(&poll.samples))).find_map(|(goal, answer)| {
-        let Answer::Value(ours) = answer else {
-            return None;
-        };
-        let theirs = view.0.iter().find(|it| it.name == goal.metric)?.value?;
-        let [ours, theirs, target] =
-            [(goal.to_milli)(ours), theirs, goal.target].map(Milli::to_f64);
-        let differs = (ours - theirs).abs() > VALUE_TOLERANCE * ours.max(theirs).max(target);
-        let name = goal.metric;
-        differs.then(|| format!("the HPA sees {name} at {theirs}, and Shoal reads {ours}"))
-    });
+    let mismatch =
+        (metrics.goals().zip(metrics.answers(&poll.samples))).find_map(|(goal, answer)| {
+            let Answer::Value(ours) = answer else {
+                return None;
+            };
+            let theirs = view.0.iter().find(|it| it.name == goal.metric)?.value?;
+            let [ours, theirs, target] =
+                [(goal.to_milli)(ours), theirs, goal.target].map(Milli::to_f64);
+            let differs = (ours - theirs).abs() > VALUE_TOLERANCE * ours.max(theirs).max(target);
+            let name = goal.metric;
+            differs.then(|| format!("the HPA sees {name} at {theirs}, and Shoal reads {ours}"))
+        });
     if let Some(detail) = mismatch {
         found.add(Aspect::Value, detail);
     }

@@ -6,7 +6,7 @@ use shoal_api::{ScaledObjectSpec, ScaledObjectStatus};
 use shoal_credentials::Pod;
 use shoal_scaling::{
     Controls, Failure, Invalid, Mode, check_scaled_object,
-    object::{ScaledBy, Policy},
+    object::{Policy, ScaledBy},
 };
 
 use super::state::{Executor, Plan, Run};
@@ -126,8 +126,11 @@ impl Run<'_> {
             failures: &failures,
         };
         let in_use = self.hpa_metrics(status.hpa_name.as_deref());
-        let Renewed { triggers, warnings } =
-            self.shared.scalers.renew(&request, previous, in_use).await?;
+        let Renewed { triggers, warnings } = self
+            .shared
+            .scalers
+            .renew(&request, previous, in_use)
+            .await?;
         self.state.reconciler.warn(context, record, warnings);
         Ok(triggers)
     }

@@ -21,7 +21,10 @@ use shoal_cluster::{Cluster, Key, OrMissing, Priority, Unparsed, is_name, parse}
 use shoal_scaling::Failure;
 
 use super::hpa;
-use crate::{controller::{Manifest, call_failed}, targets::{Target, Targets}};
+use crate::{
+    controller::{Manifest, call_failed},
+    targets::{Target, Targets},
+};
 
 /// The least time between two searches for whoever else changes the count.
 const SEARCH_EVERY: Duration = Duration::from_secs(60);
@@ -70,8 +73,8 @@ impl Contender for ScaledObject {
             |annotation: Option<&String>, to: &str| annotation.is_some_and(|it| it == to);
         let theirs = other.name_any();
         // Within one second the coordinator's word decides, or else the name.
-        let wins_tie = yields_to(search.manifest.annotations().get(YIELDS_TO), &theirs)
-            || *theirs < *name;
+        let wins_tie =
+            yields_to(search.manifest.annotations().get(YIELDS_TO), &theirs) || *theirs < *name;
         let wins_tie =
             wins_tie && theirs != name && !yields_to(other.annotations().get(YIELDS_TO), name);
         (other.creation_timestamp()).is_some_and(|it| it.0 < created || it.0 == created && wins_tie)
@@ -120,7 +123,11 @@ impl Rivalry {
 
     /// What else scales the workload and comes first, as far as is known. Unless scaling `is_direct`,
     /// the HPA controller sees to it that two HPAs do not fight.
-    pub async fn check(&mut self, search: &Search<'_>, is_direct: bool) -> Result<Option<Rival>, Failure> {
+    pub async fn check(
+        &mut self,
+        search: &Search<'_>,
+        is_direct: bool,
+    ) -> Result<Option<Rival>, Failure> {
         let named = search.manifest.annotations().remove(YIELDS_TO);
         if named.is_none() && self.case.is_none() {
             return Ok(None);
@@ -139,9 +146,7 @@ impl Rivalry {
             }
         }
         if rival.is_none() && self.case().should_search {
-            rival = search.find::<ScaledObject>()
-                .await?
-                .map(Rival::Object);
+            rival = search.find::<ScaledObject>().await?.map(Rival::Object);
             if rival.is_none() && is_direct {
                 rival = search.find::<Hpa>().await?.map(Rival::Hpa);
             }
@@ -151,7 +156,6 @@ impl Rivalry {
         (case.should_search, case.rival) = (false, rival.clone());
         Ok(rival)
     }
-
 }
 
 impl Search<'_> {
@@ -182,10 +186,7 @@ impl Search<'_> {
         Ok(None)
     }
 
-    async fn is_rival<K: Contender>(
-        &self,
-        other: &Unparsed<K>,
-    ) -> Result<bool, Failure> {
+    async fn is_rival<K: Contender>(&self, other: &Unparsed<K>) -> Result<bool, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Spec {
@@ -195,8 +196,7 @@ impl Search<'_> {
             return Ok(false);
         };
         Ok(other.metadata.deletion_timestamp.is_none()
-            && self.target.is(self.targets, &spec.scale_target_ref)
-                .await?
+            && self.target.is(self.targets, &spec.scale_target_ref).await?
             && K::prevails(other, self))
     }
 }

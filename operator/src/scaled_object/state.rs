@@ -5,9 +5,17 @@ use std::{sync::Arc, time::Instant};
 use parking_lot::Mutex;
 use shoal_api::{ScaledObject, ScaledObjectSpec, ScaledObjectStatus};
 use shoal_cluster::Key;
-use shoal_scaling::{Failure, Mode, Retry, direct::Tuning, object::{self, Change, Policy, Purpose}, status::Report};
+use shoal_scaling::{
+    Failure, Mode, Retry,
+    direct::Tuning,
+    object::{self, Change, Policy, Purpose},
+    status::Report,
+};
 
-use super::{hpa::Hpas, rival::{Rival, Rivalry, Search}};
+use super::{
+    hpa::Hpas,
+    rival::{Rival, Rivalry, Search},
+};
 use crate::{
     context::Context,
     controller::{HasTriggers, Phase, Reconciler, Record, Snapshot, StatusWriter},
@@ -142,7 +150,11 @@ impl Run<'_> {
     }
 
     /// What else scales `target` and comes first, as far as is known.
-    pub async fn rival(&mut self, target: &Target, is_direct: bool) -> Result<Option<Rival>, Failure> {
+    pub async fn rival(
+        &mut self,
+        target: &Target,
+        is_direct: bool,
+    ) -> Result<Option<Rival>, Failure> {
         let search = Search {
             cluster: &self.context.cluster,
             targets: &self.shared.targets,

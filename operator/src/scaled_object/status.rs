@@ -7,11 +7,14 @@ use shoal_scaling::{
     Failure,
     assessment::COMPOSITE_METRIC,
     fallback,
-    object::{ScaledBy, Purpose},
+    object::{Purpose, ScaledBy},
     status::{Report, SCALED_OBJECT},
 };
 
-use super::{hpa::HpaHealth, state::{Object, Plan, Run}};
+use super::{
+    hpa::HpaHealth,
+    state::{Object, Plan, Run},
+};
 use crate::{
     controller::Phase,
     triggers::summary::{self, Summary},

@@ -6,12 +6,16 @@ use shoal_api::{ScaledObjectSpec, ScaledObjectStatus};
 use shoal_cluster::{Key, Priority};
 use shoal_scaling::{
     Answer, Failure, Mode,
-    object::{Cause, Change, ScaledBy, Policy, Purpose},
+    object::{Cause, Change, Policy, Purpose, ScaledBy},
     retry::FailureKind,
     status::Report,
 };
 
-use super::{hpa, reconcile::restores, state::{Executor, Plan, Run}};
+use super::{
+    hpa,
+    reconcile::restores,
+    state::{Executor, Plan, Run},
+};
 use crate::{
     controller::{Reason, call_failed, unreadable},
     targets::Target,
@@ -100,7 +104,8 @@ impl Executor for Writer {
         is_retry: bool,
     ) -> Result<(), Failure> {
         let (target, plan) = (run.target()?, run.phase().plan());
-        let is_direct = (plan.as_ref()).is_some_and(|plan| plan.policy.scaled_by == ScaledBy::Direct);
+        let is_direct =
+            (plan.as_ref()).is_some_and(|plan| plan.policy.scaled_by == ScaledBy::Direct);
         if (is_direct || plan.is_none())
             && run.state.rivalry.is_suspicious(change.from)
             && run.rival(&target, is_direct).await?.is_some()
@@ -190,7 +195,10 @@ fn why_active(run: &Run, plan: &Plan, replicas: i32) -> String {
         return "caused by forced activation annotation".into();
     }
     let metrics = &plan.policy.metrics;
-    let active = metrics.specs.iter().zip(Summary::of(&plan.triggers, 0).active);
+    let active = metrics
+        .specs
+        .iter()
+        .zip(Summary::of(&plan.triggers, 0).active);
     let active = active.filter(|(_, is_active)| *is_active);
     let names: Vec<_> = active.map(|(spec, _)| summary::scaler_name(spec)).collect();
     if !names.is_empty() {

@@ -29,10 +29,10 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::replica_cache::Replicas;
 use self::{discovery::Discovery, replica_cache::ReplicaCache};
 use crate::{
+    context::Context,
     controller::{Notifier, Record, Snapshot, call_failed},
     metrics::METRICS,
     pod::PodState,
-    context::Context,
 };
 
 const FIELD: &str = "spec.scaleTargetRef";

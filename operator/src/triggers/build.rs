@@ -10,9 +10,9 @@ use std::{
 
 use futures::future::join_all;
 use shoal_api::Trigger;
+use shoal_backend::{Credentials, ErrorKind, Metric, ReadError, ResourceMetric, Scaler, Source};
 use shoal_cluster::{Key, digest};
 use shoal_credentials::{Error, Pod, Request, Resolved, Subscription};
-use shoal_scalers::{Credentials, ErrorKind, Metric, ReadError, ResourceMetric, Scaler, Source};
 use shoal_scaling::{
     Failure, TargetType,
     poll::{Combination, MetricSpec, Poller, Schedule},
@@ -205,7 +205,7 @@ impl Builder<'_> {
         let for_formula = self.request.combination == Combination::Formula;
         let unbuilt = |cause: String, is_refusal| {
             let (metadata, has_auth) = (&trigger.metadata, authentication.is_some());
-            match shoal_scalers::validate(kind, metadata, metric_type, has_auth, for_formula) {
+            match shoal_triggers::validate(kind, metadata, metric_type, has_auth, for_formula) {
                 _ if is_refusal => Part::Unavailable(ReadError::new(ErrorKind::Refused, cause)),
                 Ok(()) => Part::Unavailable(ReadError::new(ErrorKind::Auth, cause)),
                 Err(mistake) => Part::Invalid(ReadError::reply(mistake)),
@@ -218,7 +218,7 @@ impl Builder<'_> {
             container: self.request.container,
             // Kubernetes reads cpu and memory, and needs no credentials for it.
             authentication: authentication.filter(|_| !is_resource(trigger)),
-            env_names: &shoal_scalers::env_names(kind, &trigger.metadata),
+            env_names: &shoal_triggers::env_names(kind, &trigger.metadata),
         };
         let resolved = (self.cache.resolver).resolve(request, &mut self.subscription);
         let Resolved {
@@ -232,20 +232,16 @@ impl Builder<'_> {
             }
         };
         self.credentials = digest((self.credentials, &credentials, &gaps));
-        let parameters = shoal_scalers::Trigger {
+        let parameters = shoal_backend::Trigger {
             kind,
             metadata: &trigger.metadata,
             metric_type,
             credentials: &credentials,
             namespace: key.namespace(),
             owner: key.name(),
+            for_formula,
         };
-        let build = if for_formula {
-            shoal_scalers::build_for_formula
-        } else {
-            shoal_scalers::build
-        };
-        let built = match build(&parameters, &self.cache.backends) {
+        let built = match shoal_drivers::build(&parameters, &self.cache.backends) {
             Ok(built) => built,
             Err(refusal) if refusal.is_refusal() => return unbuilt(refusal.to_string(), true),
             Err(mistake) if gaps.is_empty() && credentials == Credentials::default() => {

@@ -12,9 +12,9 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use moka::{Expiry, notification::RemovalCause, policy::EvictionPolicy, sync::Cache};
 use parking_lot::Mutex;
+use shoal_backend::{Backends, ErrorKind, Read, ReadError, Reading, Scaler, Settings};
 use shoal_cluster::Cluster;
 use shoal_credentials::{CredentialArgs, Resolver};
-use shoal_scalers::{Backends, ErrorKind, Read, ReadError, Reading, Scaler, Settings};
 use shoal_scaling::poll::MetricSpec;
 use tokio_util::task::AbortOnDropHandle;
 

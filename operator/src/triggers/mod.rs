@@ -15,8 +15,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use shoal_backend::ResourceMetric;
 use shoal_credentials::Subscription;
-use shoal_scalers::ResourceMetric;
 use shoal_scaling::{
     Answer, MetricPolicy,
     poll::{Answering, Reads},

@@ -5,7 +5,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
 use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
-use shoal_scalers::{ErrorKind, ReadError, observed};
+use shoal_backend::{ErrorKind, ReadError, stats::with_stats};
 use shoal_scaling::poll::{MetricSpec, Poller, Reading, Reads, Reply};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -68,7 +68,7 @@ impl Reader {
             let read = async move {
                 let (began, spec) = (Instant::now(), &specs[position]);
                 let read = AssertUnwindSafe(scalers.read(spec, at)).catch_unwind();
-                let (outcome, seen) = observed(read).await;
+                let (outcome, seen) = with_stats(read).await;
                 let outcome =
                     outcome.unwrap_or_else(|_| Err(ReadError::reply("the scaler panicked")));
                 METRICS.reads.inc();
@@ -94,8 +94,8 @@ impl Reader {
     }
 }
 
-fn reply(outcome: &Result<shoal_scalers::Reading, ReadError>) -> Reply {
-    let reading = |shoal_scalers::Reading { value, active }| Reading { value, active };
+fn reply(outcome: &Result<shoal_backend::Reading, ReadError>) -> Reply {
+    let reading = |shoal_backend::Reading { value, active }| Reading { value, active };
     match outcome {
         Ok(value) => Reply::Value(reading(*value)),
         Err(error) if error.kind() == ErrorKind::Partial => {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use shoal_scalers::{Observations, ReadError, Reading};
+use shoal_backend::{ReadError, Reading, stats::ReadStats};
 use tokio_util::task::AbortOnDropHandle;
 
 /// Past this many, a backend's further status codes are not counted for each object.
@@ -75,7 +75,7 @@ impl Stats {
         &mut self,
         outcome: Result<Reading, ReadError>,
         latency: Duration,
-        seen: Observations,
+        seen: ReadStats,
     ) {
         self.count(latency, &seen);
         let is_superseded = std::mem::take(&mut self.is_superseded);
@@ -103,7 +103,7 @@ impl Stats {
         }
     }
 
-    fn count(&mut self, latency: Duration, seen: &Observations) {
+    fn count(&mut self, latency: Duration, seen: &ReadStats) {
         self.latency = latency.as_secs_f32();
         if let Some(reply) = seen.empty {
             self.empty = Some((

@@ -7,7 +7,7 @@ use shoal_cluster::Sharded;
 use shoal_scaling::poll::MetricSpec;
 
 use super::Triggers;
-use crate::{controller::Record, context::Context};
+use crate::{context::Context, controller::Record};
 
 /// The triggers' types and their authentications' names, each joined by commas.
 pub fn types(triggers: &[Trigger]) -> (Option<String>, Option<String>) {
@@ -31,7 +31,7 @@ pub fn types(triggers: &[Trigger]) -> (Option<String>, Option<String>) {
 
 /// What KEDA calls the trigger in events and metrics.
 pub fn scaler_name(spec: &MetricSpec) -> &str {
-    let of_type = || shoal_scalers::keda_name(&spec.kind);
+    let of_type = || shoal_triggers::keda_name(&spec.kind);
     spec.name.as_deref().or_else(of_type).unwrap_or(&spec.kind)
 }
 

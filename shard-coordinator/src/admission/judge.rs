@@ -31,7 +31,7 @@ use super::{
     verdict::Verdict,
 };
 use crate::index::{
-    IndexState, Index,
+    Index, IndexState,
     reference::{self, Workload},
 };
 

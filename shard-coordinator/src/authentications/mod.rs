@@ -37,7 +37,7 @@ use self::{
 };
 use crate::{
     finalizer,
-    index::{Reference, Index},
+    index::{Index, Reference},
 };
 
 /// A change waits this long, so that those that follow it share its write.
@@ -119,7 +119,10 @@ impl Authentications {
                     self.touch(reference(&now.key));
                 }
                 Change::Deleted(object) => {
-                    let gone = self.known.lock().remove(&reference(&Key::of(&object.metadata)));
+                    let gone = self
+                        .known
+                        .lock()
+                        .remove(&reference(&Key::of(&object.metadata)));
                     news.extend(gone.map(|gone| gone.notice(EventKind::Deleted)));
                 }
                 Change::Listed(listing) => {

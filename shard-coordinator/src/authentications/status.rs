@@ -59,7 +59,10 @@ mod tests {
 
     #[test]
     fn names_are_sorted_and_given_once_and_a_long_list_stops_changing() {
-        let (mut map, shared) = (ReferenceMap::default(), Reference::authentication("", "shared"));
+        let (mut map, shared) = (
+            ReferenceMap::default(),
+            Reference::authentication("", "shared"),
+        );
         assert_eq!(list(shared, &map), None);
         let mut add = |namespace: &str, name: &str| {
             map.set(&Key::new(namespace, name), vec![shared]);

@@ -83,7 +83,10 @@ impl Index {
                 indexed.store_metadata(key, object.map(|object| &object.metadata));
                 indexed.store(key, references)
             };
-            differing.into_iter().map(Update::Reference).for_each(&report);
+            differing
+                .into_iter()
+                .map(Update::Reference)
+                .for_each(&report);
             report(Update::Object(key));
         };
         let mut changes = cluster.watch::<Unparsed<ScaledObject>>(Config::default());

@@ -39,7 +39,9 @@ impl ReferenceMap {
     }
 
     pub fn references(&self, holder: &Key) -> &[Reference] {
-        self.by_holder.get(holder).map_or(&[], |references| references)
+        self.by_holder
+            .get(holder)
+            .map_or(&[], |references| references)
     }
 
     /// In the order of their keys.
@@ -70,9 +72,15 @@ mod tests {
             Key::new("n", "web"),
             Key::new("n", "api"),
         );
-        assert_eq!(map.set(&web, vec![reference("a"), reference("a")]), [reference("a")]);
+        assert_eq!(
+            map.set(&web, vec![reference("a"), reference("a")]),
+            [reference("a")]
+        );
         assert_eq!(map.set(&web, vec![reference("a")]), []);
-        assert_eq!(map.set(&web, vec![reference("b"), reference("a")]), [reference("b")]);
+        assert_eq!(
+            map.set(&web, vec![reference("b"), reference("a")]),
+            [reference("b")]
+        );
         map.set(&api, vec![reference("a")]);
         assert!(map.holders(reference("a")).eq([&api, &web]));
         assert_eq!(map.set(&web, vec![]).len(), 2);

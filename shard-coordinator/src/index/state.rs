@@ -152,7 +152,11 @@ mod tests {
 
     #[test]
     fn a_reservation_that_is_never_stored_runs_out_from_its_last_renewal() {
-        let (mut indexed, key, start) = (IndexState::default(), Key::new("shop", "web"), Instant::now());
+        let (mut indexed, key, start) = (
+            IndexState::default(),
+            Key::new("shop", "web"),
+            Instant::now(),
+        );
         indexed.reserve(&key, references("a"), start);
         indexed.reserve(&key, references("a"), start + RESERVATION / 2);
         indexed.admitted.expire(start + RESERVATION);

@@ -26,7 +26,7 @@ use shoal_service::WorkQueue;
 use tokio::time::Instant;
 
 use super::precedence::{self, Contender};
-use crate::index::{IndexState, Reference, Index, Update, reference};
+use crate::index::{Index, IndexState, Reference, Update, reference};
 
 const CONCURRENT_OBJECTS: usize = 12;
 const CONCURRENT_WORKLOADS: usize = 4;

@@ -12,7 +12,7 @@ use super::{
     differences,
     units::{bytes, count, duration},
 };
-use crate::reports::{self, Contact, ShardStatus, ShardReports};
+use crate::reports::{self, Contact, ShardReports, ShardStatus};
 
 const STYLE: &str = include_str!("style.css");
 const NOISIEST: usize = 10;

@@ -92,10 +92,7 @@ impl ReportCollector {
         let shards = {
             let mut reports = self.reports();
             reports.forget(Instant::now());
-            reports
-                .table
-                .as_ref()
-                .map_or_else(Vec::new, |t| t.shards())
+            reports.table.as_ref().map_or_else(Vec::new, |t| t.shards())
         };
         clients.retain(|id, _| shards.iter().any(|shard| shard.id == *id));
         for shard in shards {

@@ -1,11 +1,14 @@
 //! The flags for the operator's own cloud identities. Most have the variables that the clouds set.
 
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{self, PathBuf},
+};
 
 use clap::builder::FalseyValueParser;
-use shoal_scalers::{
+use shoal_backend::{
     Secret,
-    cloud::{AwsSettings, AzureSettings, CloudSettings},
+    cloud::{CloudSettings, aws, azure, gcp},
     http::Address,
     params::Value,
 };
@@ -96,10 +99,30 @@ pub(crate) struct CloudArgs {
     /// A URL in place of Cloud Storage and Secret Manager
     #[arg(long, env = "SHOAL_GCP_ENDPOINT_URL", value_parser = address)]
     gcp_endpoint_url: Option<Address>,
+
+    /// Cloud Monitoring's address, and so the only place that Google access tokens are sent to
+    #[arg(long, env = "SHOAL_GCP_MONITORING_URL", value_parser = address, default_value = gcp::Settings::MONITORING_URL)]
+    gcp_monitoring_url: Address,
+
+    /// Google's metadata server, as HOST or HOST:PORT
+    #[arg(long, env = "GCE_METADATA_HOST", default_value = gcp::Settings::METADATA_HOST)]
+    gcp_metadata_host: String,
+
+    /// The project of Google's workload identity [default: the one that the metadata server names]
+    #[arg(long, env = "CLOUDSDK_CORE_PROJECT")]
+    gcp_project: Option<String>,
+
+    /// The folder that credentialsFromEnvFile may read from. A namespace needs a grant for each key in it [default: none]
+    #[arg(long, env = "SHOAL_GCP_CREDENTIALS_DIR", value_parser = absolute)]
+    gcp_credentials_dir: Option<PathBuf>,
 }
 
 fn address(text: &str) -> Result<Address, String> {
     Ok(Address::parse(text.trim())?)
+}
+
+fn absolute(text: &str) -> io::Result<PathBuf> {
+    path::absolute(text)
 }
 
 impl From<CloudArgs> for CloudSettings {
@@ -107,7 +130,7 @@ impl From<CloudArgs> for CloudSettings {
         Self {
             identity_grants: args.identity_grants,
             identity_hosts: args.identity_hosts,
-            aws: AwsSettings {
+            aws: aws::Settings {
                 access_key_id: args.aws_access_key_id,
                 secret_access_key: args.aws_secret_access_key,
                 session_token: args.aws_session_token,
@@ -120,14 +143,20 @@ impl From<CloudArgs> for CloudSettings {
                 region: args.aws_region,
                 endpoint: args.aws_endpoint_url,
             },
-            azure: AzureSettings {
+            azure: azure::Settings {
                 client_id: args.azure_client_id,
                 tenant_id: args.azure_tenant_id,
                 token_file: args.azure_federated_token_file,
                 authority: args.azure_authority_host,
             },
-            google_credentials: args.google_application_credentials,
-            google_endpoint: args.gcp_endpoint_url,
+            gcp: gcp::Settings {
+                credentials: args.google_application_credentials,
+                metadata_host: args.gcp_metadata_host,
+                project: args.gcp_project.filter(|project| !project.is_empty()),
+                credentials_dir: args.gcp_credentials_dir,
+                monitoring_url: args.gcp_monitoring_url,
+                endpoint: args.gcp_endpoint_url,
+            },
         }
     }
 }

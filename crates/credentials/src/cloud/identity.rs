@@ -1,7 +1,8 @@
 //! A manifest's `podIdentity`, as the triggers take it.
 
-use shoal_api::{self as api, IdentityOwner, PodIdentityProvider};
-use shoal_scalers::PodIdentity;
+use shoal_api as api;
+use shoal_api::{IdentityOwner, PodIdentityProvider};
+use shoal_backend::PodIdentity;
 
 pub(crate) fn pod_identity(identity: &api::PodIdentity) -> PodIdentity {
     let provider = match identity.provider {

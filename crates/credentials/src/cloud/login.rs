@@ -3,7 +3,13 @@
 use shoal_api::{self as api, IdentityOwner, PodIdentityProvider};
 
 use super::store::{Block, Login, Store};
-use crate::{Error, Request, content::Content, environment::Environment, lookup::{Gap, Lookup}, source::Kind};
+use crate::{
+    Error, Request,
+    content::Content,
+    environment::Environment,
+    lookup::{Gap, Lookup},
+    source::Kind,
+};
 
 impl Store {
     /// The block with its login, and the namespace whose rights it is read with.
@@ -35,10 +41,7 @@ impl Store {
         } else {
             home
         };
-        Ok((
-            Block::new(&login),
-            namespace,
-        ))
+        Ok((Block::new(&login), namespace))
     }
 }
 
@@ -69,4 +72,3 @@ pub(crate) async fn workload_role(
     }
     Ok(role)
 }
-

@@ -7,7 +7,7 @@ use shoal_api::{
     AwsSecretManager, AzureKeyVault, GcpSecretManager, PodIdentityProvider, SecretValue,
     TriggerAuthenticationSpec,
 };
-use shoal_scalers::{
+use shoal_backend::{
     ConfigError, ErrorKind, ReadError, Secret,
     audit::Refusal,
     cloud::{SecretName, SecretStore, StoreLogin, Tenant},
@@ -15,11 +15,7 @@ use shoal_scalers::{
 use tokio::time::timeout;
 
 use super::pod_identity;
-use crate::{
-    Error,
-    error::quoted,
-    vault::Values,
-};
+use crate::{Error, error::quoted, vault::Values};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_SECRETS: usize = 64;
@@ -111,7 +107,6 @@ impl Store {
                 .collect(),
         }
     }
-
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,11 +1,11 @@
 //! The few calls of Vault's HTTP API that Shoal makes.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use http::Method;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use shoal_scalers::{
+use shoal_backend::{
     Backends, ConfigError, ErrorKind, ReadError, Secret,
     http::{Address, Client, Endpoint, Request},
     tls::Tls,
@@ -34,7 +34,7 @@ pub(super) struct Grant {
 
 pub(super) struct Api {
     pub address: Address,
-    client: Arc<Client>,
+    client: Client,
 }
 
 impl Api {
@@ -57,7 +57,7 @@ impl Api {
                     .map_err(|why| ConfigError::new(format!("`namespace` {why}")))?;
             }
         }
-        let client = endpoint.client(backends)?;
+        let client = Client::new(endpoint, backends)?;
         Ok(Self { address, client })
     }
 
@@ -82,7 +82,7 @@ impl Api {
             (request.headers.set("X-Vault-Token", token.expose()))
                 .map_err(|why| ReadError::new(ErrorKind::Auth, format!("the token {why}")))?;
         }
-        let reply = timeout(TIMEOUT, self.client.send(request))
+        let reply = timeout(TIMEOUT, self.client.fetch_once(request))
             .await
             .map_err(|_| {
                 ReadError::new(ErrorKind::Timeout, format!("no answer within {TIMEOUT:?}"))

@@ -9,7 +9,7 @@ mod session;
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use shoal_api::{HashiCorpVault, VaultAuthentication};
-use shoal_scalers::Secret;
+use shoal_backend::Secret;
 
 pub(crate) use self::{
     policy::{VaultArgs, Vaults},

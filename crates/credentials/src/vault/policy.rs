@@ -7,7 +7,7 @@ use std::{
 
 use clap::builder::FalseyValueParser;
 use shoal_api::{HashiCorpVault, VaultAuthentication};
-use shoal_scalers::{
+use shoal_backend::{
     Backends, ConfigError, Secret, Settings,
     audit::{Refusal, Setting},
     cloud::matches,

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value, json};
 use shoal_api::{HashiCorpVault, VaultAuthentication, VaultSecret, VaultSecretType};
-use shoal_scalers::{ErrorKind, ReadError, Secret, http::Address, params::Value as _};
+use shoal_backend::{ErrorKind, ReadError, Secret, http::Address, params::Value as _};
 use tokio::time::Instant;
 
 use super::{
@@ -98,7 +98,8 @@ impl Session {
         let address = Address::parse(vault.address.trim())
             .map_err(|why| unusable(format!("has an `address` that {why}")))?;
         let tls = vaults.tls().await.map_err(unusable)?;
-        let api = vaults.backends()
+        let api = vaults
+            .backends()
             .and_then(|backends| Api::new(address, vault.namespace.as_deref(), tls, &backends))
             .map_err(|why| unusable(format!("cannot be reached: {why}")))?;
         let client = Client {
@@ -254,7 +255,11 @@ impl Client<'_> {
             return Err(unusable("needs `mount` and `role` to log in".into()));
         };
         let jwt = match account(vault) {
-            Some(name) => self.api_server.mint(self.source.key.namespace(), name).await?,
+            Some(name) => {
+                self.api_server
+                    .mint(self.source.key.namespace(), name)
+                    .await?
+            }
             None => vaults.own_jwt(vault, self.source, address).await?,
         };
         let login = json!({"jwt": jwt.expose(), "role": role});

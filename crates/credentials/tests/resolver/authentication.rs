@@ -6,7 +6,7 @@ use anyhow::Result;
 use k8s_openapi::api::authentication::v1::TokenReview;
 use kube::Api;
 use serde_json::{Value, json};
-use shoal_scalers::{OAuth2, PodIdentity};
+use shoal_backend::{OAuth2, PodIdentity};
 
 use crate::fixture::*;
 

@@ -15,9 +15,9 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Client, core::ApiResource};
 use serde_json::{Value, json};
 use shoal_api::{AuthenticationKind, AuthenticationRef};
+use shoal_backend::Secret;
 use shoal_cluster::ClusterArgs;
 use shoal_credentials::{CredentialArgs, Error, Pod, Request, Resolved, Resolver, Subscription};
-use shoal_scalers::Secret;
 use shoal_testbed::{
     ControlPlane,
     wait::{self, PATIENCE},

@@ -9,11 +9,12 @@ use http::request::Parts;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use shoal_api::ClusterTriggerAuthentication;
-use shoal_scalers::{Backends, Built, ConfigError, Credentials, Read, Settings, Source};
+use shoal_backend::{Backends, ConfigError, Credentials, Read, Settings, Source};
 use shoal_testbed::{
     Google, LoopbackServer, Sandbox,
     triggers::{Trigger, every_type},
 };
+use shoal_triggers::Built;
 use tokio::{net::TcpListener, time::timeout};
 
 use crate::{
@@ -49,15 +50,16 @@ fn build(
             .entry("password".into())
             .or_insert("p".into());
     }
-    let trigger = shoal_scalers::Trigger {
+    let trigger = shoal_backend::Trigger {
         kind: trigger.kind,
         metadata: &trigger.metadata,
         metric_type: None,
         credentials: &credentials,
         namespace: "borrower",
         owner: "app",
+        for_formula: false,
     };
-    shoal_scalers::build(&trigger, backends)
+    shoal_drivers::build(&trigger, backends)
 }
 
 /// By field of the spec: one that gives `password`, and whether that is a secret of the lender's.

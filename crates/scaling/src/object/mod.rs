@@ -17,7 +17,7 @@ use shoal_api::{ConditionType, ScaledObjectStatus};
 use self::steering::Steering;
 pub use self::{
     effect::{Cause, Change, Effect, Event, Purpose, Wakeup},
-    policy::{ScaledBy, Policy},
+    policy::{Policy, ScaledBy},
 };
 use crate::{
     Activity, Failure, Now, Retry, Step,

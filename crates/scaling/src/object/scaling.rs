@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    Cause, Change, Workload, ScaledBy, Effect, Policy, Run, State,
+    Cause, Change, Effect, Policy, Run, ScaledBy, State, Workload,
     steering::{Situation, Steer, Steering, exact_count},
 };
 use crate::{

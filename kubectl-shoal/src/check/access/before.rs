@@ -1,6 +1,6 @@
 //! What a Shoal allows that has no token audiences yet, and so is about to be upgraded.
 
-use shoal_scalers::{audit::Setting, cloud::matches};
+use shoal_backend::{audit::Setting, cloud::matches};
 
 use super::settings::{ACCOUNTS, GRANTS, HOSTS, Settings};
 

@@ -19,14 +19,14 @@ use serde::Deserialize;
 use serde_json::Value;
 use shoal_admission::{remarks::Remark, scaled::given};
 use shoal_api::{CloudEventSourceSpec, ScaleTarget, ScaledJobSpec, Trigger};
-use shoal_credentials::{Error, Pod, Request, Resolved, Resolver, Subscription, UNSEEN};
-use shoal_scalers::{
+use shoal_backend::{
     Backends, ConfigError, Credentials,
     audit::Audit,
     cloud::{self, Tenant},
     http::Address,
     params::Value as _,
 };
+use shoal_credentials::{Error, Pod, Request, Resolved, Resolver, Subscription, UNSEEN};
 use shoal_scaling::{
     Invalid,
     rules::{is_resource, job_pod},
@@ -132,7 +132,7 @@ impl Auditor {
             trigger.authentication_ref.as_ref(),
         );
         // That has been reported already.
-        if shoal_scalers::validate(
+        if shoal_triggers::validate(
             kind,
             metadata,
             metric_type,
@@ -145,22 +145,20 @@ impl Auditor {
         }
         let request = Request {
             authentication,
-            env_names: &shoal_scalers::env_names(kind, metadata),
+            env_names: &shoal_triggers::env_names(kind, metadata),
             ..user.request
         };
         let build = |credentials: &Credentials, backends: &Backends| {
-            let trigger = shoal_scalers::Trigger {
+            let trigger = shoal_backend::Trigger {
                 kind,
                 metadata,
                 metric_type,
                 credentials,
                 namespace: request.namespace,
                 owner: "",
+                for_formula,
             };
-            match for_formula {
-                true => shoal_scalers::build_for_formula(&trigger, backends).map(drop),
-                false => shoal_scalers::build(&trigger, backends).map(drop),
-            }
+            shoal_triggers::rehearse(&trigger, backends)
         };
         self.audit(User { request, ..user }, build).await
     }
@@ -191,7 +189,7 @@ impl Auditor {
         let build = |credentials: &Credentials, backends: &Backends| {
             let namespace = request.namespace;
             let is_tenants = kind.is_namespaced();
-            cloud::event_grid(
+            cloud::azure::event_grid(
                 &topic,
                 is_tenants,
                 credentials,

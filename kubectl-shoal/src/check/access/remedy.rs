@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 use shoal_api::labels::ALLOWED_HOSTS;
-use shoal_credentials::API_AUDIENCE;
-use shoal_scalers::{
-    Lender, allowed_hosts,
+use shoal_backend::{
+    Lender,
     audit::{Refusal, Setting},
+    lending::allowed_hosts,
 };
+use shoal_credentials::API_AUDIENCE;
 
 use super::{
     before::Before,

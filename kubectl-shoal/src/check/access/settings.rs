@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow};
 use clap::{Arg, ArgAction, Args, Command};
+use shoal_backend::Backends;
 use shoal_cluster::ClusterArgs;
 use shoal_credentials::{CredentialArgs, Resolver};
-use shoal_scalers::Backends;
 
 pub const WATCHED: &str = "WATCH_NAMESPACE";
 pub const CLUSTER_OBJECTS: &str = "KEDA_CLUSTER_OBJECT_NAMESPACE";
@@ -18,7 +18,6 @@ pub const TOKEN_MODE: &str = "SHOAL_SERVICE_ACCOUNT_TOKEN_MODE";
 pub const VAULTS: &str = "SHOAL_VAULT_ADDRESSES";
 pub const VAULT_AUDIENCES: &str = "SHOAL_VAULT_AUDIENCES";
 pub const VAULT_TOKEN_FILE: &str = "SHOAL_VAULT_KUBERNETES_AUTH_TOKEN_FILE";
-const GCP_KEYS: &str = "SHOAL_GCP_CREDENTIALS_DIR";
 
 /// How the chart writes an empty list, and that it projects no token.
 pub const NOTHING: &str = "-";
@@ -75,7 +74,6 @@ impl Settings {
             .find(|it| it.get_long() == Some(flag));
         let variable = match flag {
             "watch-namespace" => Some(WATCHED),
-            "gcp-credentials-dir" => Some(GCP_KEYS),
             _ => arg.and_then(|it| it.get_env()?.to_str()),
         };
         if let Some(variable) = variable {
@@ -117,11 +115,10 @@ impl Settings {
         let cluster: ClusterArgs =
             parse(&[("POD_NAMESPACE".into(), self.namespace.clone())].into())?;
         let cluster = cluster.with_client(client.clone());
-        let backends = Backends::new(shoal_scalers::Settings {
+        let backends = Backends::new(shoal_backend::Settings {
             kube: Some(client),
             secrets: credentials.secrets(&cluster),
             cloud: credentials.cloud(),
-            gcp_credentials_dir: self.get(GCP_KEYS).map(Into::into),
             ..Default::default()
         })?;
         Ok((Resolver::new(cluster, &credentials), backends))

@@ -18,8 +18,8 @@ use tokio::sync::oneshot;
 
 use super::{fingerprint::fingerprint, view::View};
 use crate::{
-    controller::{Notifier, Reason, selecting},
     context::Context,
+    controller::{Notifier, Reason, selecting},
 };
 
 #[derive(Default)]
@@ -71,7 +71,13 @@ impl Hpas {
     }
 
     /// `notifier_of` finds a ScaledObject of this shard.
-    pub async fn watch(&self, context: &Context, slots: SlotSet, notifier_of: impl Fn(&Key) -> Option<Arc<Notifier>>, listed: oneshot::Sender<()>) {
+    pub async fn watch(
+        &self,
+        context: &Context,
+        slots: SlotSet,
+        notifier_of: impl Fn(&Key) -> Option<Arc<Notifier>>,
+        listed: oneshot::Sender<()>,
+    ) {
         let notify = |owner: &Key, reason| {
             if let Some(notifier) = notifier_of(owner) {
                 notifier.notify(reason);

@@ -6,4 +6,7 @@ mod sync;
 mod view;
 mod wanted;
 
-pub use self::{index::{HpaHealth, Hpas, controller}, wanted::wanted};
+pub use self::{
+    index::{HpaHealth, Hpas, controller},
+    wanted::wanted,
+};

@@ -6,12 +6,19 @@ use kube::{
     api::{DeleteParams, PostParams, Preconditions},
 };
 use shoal_api::{ScaledObjectSpec, labels::TRANSFER_HPA_OWNERSHIP};
+use shoal_backend::Metric;
 use shoal_cluster::{Error, Key, OrMissing, Priority};
-use shoal_scalers::Metric;
 use shoal_scaling::{Failure, Milli};
 
-use super::{controller, fingerprint::{APPLIED, covers, fingerprint}, wanted};
-use crate::{controller::call_failed, scaled_object::state::{Run, SyncedHpa}};
+use super::{
+    controller,
+    fingerprint::{APPLIED, covers, fingerprint},
+    wanted,
+};
+use crate::{
+    controller::call_failed,
+    scaled_object::state::{Run, SyncedHpa},
+};
 
 impl Run<'_> {
     /// `recorded` is the HPA's name according to the status.

@@ -10,8 +10,8 @@ use k8s_openapi::{
 };
 use kube::api::ObjectMeta;
 use shoal_api::{ScaledObject, ScaledObjectSpec, labels};
+use shoal_backend::{ResourceMetric, ResourceTarget};
 use shoal_cluster::Key;
-use shoal_scalers::{ResourceMetric, ResourceTarget};
 use shoal_scaling::{Goal, TargetType, behavior, rules::DEFAULT_MAX_REPLICAS};
 
 use crate::{

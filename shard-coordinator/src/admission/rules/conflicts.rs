@@ -30,7 +30,11 @@ pub enum Rival {
 }
 
 /// The first rival in the candidate's way, apart from those `cleared`.
-pub fn find(candidate: &Candidate, indexed: &IndexState, cleared: &[Rival]) -> Option<(Rival, Refusal)> {
+pub fn find(
+    candidate: &Candidate,
+    indexed: &IndexState,
+    cleared: &[Rival],
+) -> Option<(Rival, Refusal)> {
     let yields = |other: &Key| candidate.exists && indexed.yields_to(other, candidate.key);
     let in_the_way = |map| objects(candidate, map).filter(|(other, _)| !yields(other));
     let stored = in_the_way(&indexed.objects).map(|(key, why)| (Rival::Stored(key), why));
@@ -137,7 +141,12 @@ mod tests {
         reference::of_scaled(&serde_json::from_str::<Unparsed<ScaledObject>>(&object).unwrap())
     }
 
-    fn reason(indexed: &IndexState, key: &str, spec: Value, transfers: bool) -> Option<&'static str> {
+    fn reason(
+        indexed: &IndexState,
+        key: &str,
+        spec: Value,
+        transfers: bool,
+    ) -> Option<&'static str> {
         let (namespace, name) = key.split_once('/').unwrap();
         let (key, spec) = (&Key::new(namespace, name), &from_value(spec).unwrap());
         let candidate = Candidate {

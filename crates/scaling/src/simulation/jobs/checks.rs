@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cluster, Manifest, world::Job};
-use crate::simulation::{
-    timeline::{Violation, LATEST_LANDING, LONGEST_LAG, Millis},
-};
+use crate::simulation::timeline::{LATEST_LANDING, LONGEST_LAG, Millis, Violation};
 
 /// How old a poll may be when Jobs are sent for it.
 const OLDEST_POLL: Millis = 5000;

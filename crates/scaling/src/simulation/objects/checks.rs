@@ -12,9 +12,7 @@ use crate::{
     Answer,
     object::Change,
     poll::Reply,
-    simulation::{
-        timeline::{Violation, LATEST_LANDING, Millis},
-    },
+    simulation::timeline::{LATEST_LANDING, Millis, Violation},
 };
 
 /// How old a poll may be when a scale-down is sent: 5 s, and the two legs of the write before.

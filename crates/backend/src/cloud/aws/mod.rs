@@ -1,0 +1,15 @@
+//! AWS: identities, their temporary keys, signatures and the JSON protocol.
+
+mod identity;
+mod region;
+mod service;
+mod settings;
+mod signature;
+mod signer;
+mod tokens;
+
+pub use identity::{AwsAuth, Identity, Keys};
+pub use region::Region;
+pub use service::{Account, CLOUDWATCH, DYNAMODB, KINESIS, SECRETS_MANAGER, SQS, STREAMS, Service};
+pub use settings::Settings;
+pub use signer::SigV4;

@@ -1,0 +1,287 @@
+//! Gets and renews the credentials of one AWS identity.
+
+use std::{path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use futures::{FutureExt, future::BoxFuture};
+use http::Method;
+use serde::Deserialize;
+
+use super::{
+    identity::{Identity, Keys},
+    region::Region,
+    signature::Signature,
+};
+use crate::{
+    Backends, ConfigError, ErrorKind, ReadError,
+    cloud::Audience,
+    http::{Address, Client, Endpoint, Reply, Request, Signer},
+    token::{self, Issued, TokenCache},
+    xml,
+};
+
+/// Trust policies that were written for KEDA may ask for this name.
+const SESSION: &str = "KEDA";
+
+pub(super) enum Provider {
+    Fixed(Keys),
+    /// Each issuer is tried if the one before it refuses.
+    Renewed(Vec<Issuer>, TokenCache<Keys>),
+}
+
+pub(super) struct Issuer {
+    address: Address,
+    client: Client,
+    way: Way,
+}
+
+enum Way {
+    WebIdentity {
+        role: String,
+        file: PathBuf,
+    },
+    AssumeRole {
+        role: String,
+        external_id: Option<String>,
+    },
+    Container {
+        file: Option<PathBuf>,
+    },
+    Instance,
+}
+
+/// Signs the operator's own calls to STS, by which it takes on a role.
+struct AsOperator(Arc<Provider>, Region);
+
+#[async_trait]
+impl Signer for AsOperator {
+    async fn sign(&self, request: &mut Request) -> Result<(), ReadError> {
+        let signature = Signature {
+            keys: self.0.keys().await?,
+            region: &self.1,
+            service: "sts",
+        };
+        signature.put_in_headers(request)
+    }
+
+    async fn refused(&self) {
+        self.0.refused().await;
+    }
+}
+
+impl Provider {
+    pub fn shared(
+        identity: &Identity,
+        region: &Region,
+        backends: &Backends,
+    ) -> Result<Arc<Self>, ConfigError> {
+        let backends = &backends.unconfined();
+        backends.shared((identity.clone(), region.clone()), |_| {
+            Self::new(identity, region, backends)
+        })
+    }
+
+    fn new(identity: &Identity, region: &Region, backends: &Backends) -> Result<Self, ConfigError> {
+        let (own, sts) = (
+            &backends.settings().cloud.aws,
+            region.address("sts", backends)?,
+        );
+        // STS is sent the operator's Kubernetes token, and a region such as `s3` makes a bucket's name.
+        let is_sts = Audience::Aws("sts").runs(sts.url().host_str().unwrap_or_default());
+        if !is_sts && own.endpoint.is_none() && !matches!(identity, Identity::Keys(_)) {
+            return Err(ConfigError::new(
+                "the operator's AWS identity needs a region of AWS, such as eu-west-1",
+            ));
+        }
+        let unsigned = |address: &Address, way| {
+            let mut endpoint = Endpoint::new(address);
+            endpoint.is_operators = true;
+            let client = Client::unshared(endpoint, backends)?;
+            Ok::<_, ConfigError>(Issuer {
+                address: address.clone(),
+                client,
+                way,
+            })
+        };
+        let by_web_identity = |role: &String| {
+            let (role, file) = (role.clone(), own.web_identity_token_file.clone()?);
+            Some(unsigned(&sts, Way::WebIdentity { role, file }))
+        };
+        let issuers = match identity {
+            Identity::Keys(keys) => return Ok(Self::Fixed(keys.clone())),
+            Identity::Operator => {
+                if let Some((id, secret)) =
+                    own.access_key_id.clone().zip(own.secret_access_key.clone())
+                {
+                    let token = own.session_token.clone();
+                    return Ok(Self::Fixed(Keys { id, secret, token }));
+                }
+                let file = own.container_token_file.clone();
+                let issuer = (own.role_arn.as_ref().and_then(by_web_identity))
+                    .or_else(|| {
+                        Some(unsigned(
+                            own.container_url.as_ref()?,
+                            Way::Container { file },
+                        ))
+                    })
+                    .or_else(|| Some(unsigned(own.instance_metadata_url.as_ref()?, Way::Instance)));
+                Vec::from_iter(issuer.transpose()?)
+            }
+            Identity::Role {
+                arn,
+                external_id,
+                try_web_identity,
+            } => {
+                let operator = backends.shared(region.clone(), |region| {
+                    let keys = Self::shared(&Identity::Operator, region, backends)?;
+                    Ok(AsOperator(keys, region.clone()))
+                })?;
+                let assume = Issuer {
+                    client: Client::signed(Endpoint::new(&sts), operator, backends)?,
+                    address: sts.clone(),
+                    way: Way::AssumeRole {
+                        role: arn.clone(),
+                        external_id: external_id.clone(),
+                    },
+                };
+                let direct = by_web_identity(arn)
+                    .filter(|_| *try_web_identity)
+                    .transpose()?;
+                direct.into_iter().chain([assume]).collect()
+            }
+        };
+        Ok(Self::Renewed(issuers, TokenCache::default()))
+    }
+
+    pub async fn keys(&self) -> Result<Keys, ReadError> {
+        match self {
+            Self::Fixed(keys) => Ok(keys.clone()),
+            Self::Renewed(issuers, cache) => cache.get(|| first_of(issuers)).await,
+        }
+    }
+
+    pub async fn refused(&self) {
+        if let Self::Renewed(_, cache) = self {
+            cache.refused().await;
+        }
+    }
+}
+
+fn first_of(issuers: &[Issuer]) -> BoxFuture<'_, Result<Issued<Keys>, ReadError>> {
+    async move {
+        let mut failure: Option<ReadError> = None;
+        for issuer in issuers {
+            let error = match issuer.fetch().await {
+                Ok(issued) => return Ok(issued),
+                Err(error) => error,
+            };
+            failure = Some(match failure {
+                Some(earlier) => {
+                    ReadError::new(error.kind(), format!("{error}; before that, {earlier}"))
+                }
+                None => error,
+            });
+        }
+        let none = || ReadError::new(ErrorKind::Auth, "the operator has no AWS identity");
+        Err(token::failure(
+            "AWS credentials",
+            &failure.unwrap_or_else(none),
+        ))
+    }
+    .boxed()
+}
+
+impl Issuer {
+    async fn fetch(&self) -> Result<Issued<Keys>, ReadError> {
+        match &self.way {
+            Way::WebIdentity { role, file } => {
+                let token = token::from_file(file).await?;
+                self.assume(
+                    "AssumeRoleWithWebIdentity",
+                    role,
+                    Some(("WebIdentityToken", &token)),
+                )
+                .await
+            }
+            Way::AssumeRole { role, external_id } => {
+                self.assume(
+                    "AssumeRole",
+                    role,
+                    external_id.as_deref().map(|id| ("ExternalId", id)),
+                )
+                .await
+            }
+            Way::Container { file } => {
+                let mut request = Request::get(self.address.url().clone());
+                if let Some(file) = file {
+                    request.set_header("Authorization", &token::from_file(file).await?)?;
+                }
+                from_json(&self.client.call(&request).await?)
+            }
+            Way::Instance => self.of_instance().await,
+        }
+    }
+
+    async fn assume(
+        &self,
+        action: &str,
+        role: &str,
+        proof: Option<(&str, &str)>,
+    ) -> Result<Issued<Keys>, ReadError> {
+        let fields = [
+            ("Action", action),
+            ("Version", "2011-06-15"),
+            ("RoleArn", role),
+            ("RoleSessionName", SESSION),
+        ];
+        let request = Request::form(self.address.url().clone(), fields.into_iter().chain(proof));
+        xml::read(&self.client.call(&request).await?, |root| {
+            let field = |name| xml::value::<String>(root, name);
+            let keys = Keys {
+                id: field("AccessKeyId")?.into(),
+                secret: field("SecretAccessKey")?.into(),
+                token: Some(field("SessionToken")?.into()),
+            };
+            Issued::until(keys, &field("Expiration")?)
+        })
+    }
+
+    /// By version 2 of the instance metadata service.
+    async fn of_instance(&self) -> Result<Issued<Keys>, ReadError> {
+        let text = |reply: Reply| String::from_utf8_lossy(&reply.body).trim().to_owned();
+        let open = Request::new(Method::PUT, self.address.join(["latest", "api", "token"]));
+        let session = text(
+            self.client
+                .call(&open.with("x-aws-ec2-metadata-token-ttl-seconds", "60"))
+                .await?,
+        );
+        let ask = |role: &str| {
+            let path = ["latest", "meta-data", "iam", "security-credentials", role];
+            let mut request = Request::get(self.address.join(path));
+            request
+                .set_header("x-aws-ec2-metadata-token", &session)
+                .map(|()| request)
+        };
+        let role = text(self.client.call(&ask("")?).await?);
+        from_json(&self.client.call(&ask(&role)?).await?)
+    }
+}
+
+fn from_json(reply: &Reply) -> Result<Issued<Keys>, ReadError> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Given {
+        access_key_id: String,
+        secret_access_key: String,
+        token: String,
+        expiration: String,
+    }
+
+    let given: Given = reply.json()?;
+    let keys = Keys {
+        id: given.access_key_id.into(),
+        secret: given.secret_access_key.into(),
+        token: Some(given.token.into()),
+    };
+    Issued::until(keys, &given.expiration)
+}

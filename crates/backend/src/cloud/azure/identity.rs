@@ -1,0 +1,140 @@
+//! An Azure identity: a client's secret, or the operator's workload identity.
+
+use std::path::PathBuf;
+
+use super::{
+    Cloud,
+    cloud::{CLOUDS, Endpoints},
+};
+use crate::{
+    Backends, ConfigError, PodIdentity, Secret,
+    cloud::{Audience, Hosts, Tenant},
+    http::Address,
+    params::Value,
+};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub(super) authority: Address,
+    pub(super) directory: String,
+    pub(super) client: String,
+    pub(super) proof: Proof,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Proof {
+    Secret(Secret),
+    /// The operator's Kubernetes token.
+    File(PathBuf),
+}
+
+/// An identity and a scope. Equal grants share their tokens.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Grant(pub(super) Identity, pub(super) String);
+
+impl Identity {
+    pub fn with_secret(
+        directory: String,
+        client: String,
+        secret: Secret,
+        cloud: Cloud,
+        private: Option<Address>,
+        tenant: Tenant,
+    ) -> Self {
+        let authority = match (cloud, private) {
+            (Cloud::Private, Some(authority)) => authority,
+            (Cloud::Known(known), _) if known.authority != CLOUDS[0].authority => authority(known),
+            _ => own_authority(tenant.backends),
+        };
+        Self {
+            authority,
+            directory,
+            client,
+            proof: Proof::Secret(secret),
+        }
+    }
+
+    pub fn workload(pod: &PodIdentity, tenant: Tenant) -> Result<Self, ConfigError> {
+        let own = &tenant.backends.settings().cloud.azure;
+        let lacks = |what| {
+            ConfigError::new(format!(
+                "the operator has no Azure workload identity: {what} is not set"
+            ))
+        };
+        let filled = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let client = filled(&pod.identity_id);
+        // The operator's own client may be granted by its id too.
+        let is_other = |id: &&str| Some(*id) != own.client_id.as_deref() || tenant.is_granted(id);
+        tenant.may_use(client.as_deref().filter(is_other))?;
+
+        // The authority is sent the operator's Kubernetes token, so a tenant cannot name just any.
+        let usual = own_authority(tenant.backends);
+        let authority = match filled(&pod.identity_authority_host) {
+            None => usual,
+            Some(text) => (Address::parse(&text).ok())
+                .filter(|asked| {
+                    CLOUDS
+                        .iter()
+                        .map(authority)
+                        .chain([usual])
+                        .any(|it| it == *asked)
+                })
+                .ok_or_else(|| {
+                    ConfigError::new(
+                        "`identityAuthorityHost` must be one of Azure's, or the operator's own",
+                    )
+                })?,
+        };
+        Ok(Self {
+            authority,
+            proof: Proof::File(
+                own.token_file
+                    .clone()
+                    .ok_or_else(|| lacks("AZURE_FEDERATED_TOKEN_FILE"))?,
+            ),
+            client: client
+                .or(own.client_id.clone())
+                .ok_or_else(|| lacks("AZURE_CLIENT_ID"))?,
+            directory: (filled(&pod.identity_tenant_id).or(own.tenant_id.clone()))
+                .ok_or_else(|| lacks("AZURE_TENANT_ID"))?,
+        })
+    }
+
+    /// The cloud that it logs in to.
+    pub fn cloud(&self) -> &'static Endpoints {
+        CLOUDS
+            .iter()
+            .find(|it| authority(it) == self.authority)
+            .unwrap_or(&CLOUDS[0])
+    }
+
+    /// For tokens that are sent to these hosts.
+    pub fn grant<'a>(
+        self,
+        resource: &str,
+        hosts: impl IntoIterator<Item = &'a str>,
+        is_verified: bool,
+        tenant: Tenant,
+    ) -> Result<Grant, ConfigError> {
+        let scope = match resource.ends_with(".default") {
+            true => resource.into(),
+            false => format!("{}/.default", resource.trim_end_matches('/')),
+        };
+        if let Proof::File(_) = self.proof {
+            let allowed = Hosts::of(tenant.backends);
+            for host in hosts {
+                let verdict = allowed.allow(host, is_verified, Audience::Azure(&scope));
+                tenant.backends.enforce(verdict)?;
+            }
+        }
+        Ok(Grant(self, scope))
+    }
+}
+
+pub(super) fn authority(cloud: &Endpoints) -> Address {
+    Address::parse(cloud.authority).expect("Shoal's own addresses are valid")
+}
+
+pub(super) fn own_authority(backends: &Backends) -> Address {
+    (backends.settings().cloud.azure.authority.clone()).unwrap_or_else(|| authority(&CLOUDS[0]))
+}

@@ -1,0 +1,107 @@
+//! The access tokens of one Azure identity, from Entra ID.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+
+use super::{
+    cloud::CLOUDS,
+    identity::{Grant, Identity, Proof, authority, own_authority},
+};
+use crate::{
+    Backends, ConfigError, ReadError, Secret,
+    cloud::{Audience, Tenant},
+    http::{Client, Endpoint, Request, Signer},
+    token::{self, Issued, TokenCache},
+};
+
+const BY_ASSERTION: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+
+/// A client that sends `identity`'s tokens for `resource`.
+pub fn client(
+    identity: Identity,
+    endpoint: Endpoint,
+    resource: &str,
+    tenant: Tenant,
+) -> Result<Client, ConfigError> {
+    let to = endpoint.destination();
+    let grant = identity.grant(resource, [to.host], to.is_verified(), tenant)?;
+    let backends = (tenant.backends).for_service(to, |it| Audience::Azure(&grant.1).runs(it));
+    let tokens = Tokens::shared(&grant, tenant.backends)?;
+    Client::signed(endpoint, tokens, &backends)
+}
+
+pub struct Tokens {
+    grant: Grant,
+    client: Client,
+    cache: TokenCache,
+}
+
+impl Tokens {
+    pub fn shared(grant: &Grant, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
+        let mut usual = CLOUDS
+            .iter()
+            .map(authority)
+            .chain([own_authority(backends)]);
+        let backends = &match usual.any(|it| it == grant.0.authority) {
+            true => backends.unconfined(),
+            false => backends.clone(),
+        };
+        backends.shared(grant.clone(), |grant| {
+            Ok(Self {
+                client: Client::unshared(Endpoint::new(&grant.0.authority), backends)?,
+                grant: grant.clone(),
+                cache: TokenCache::default(),
+            })
+        })
+    }
+
+    pub fn audience(&self) -> Audience<'_> {
+        Audience::Azure(&self.grant.1)
+    }
+
+    pub async fn get(&self) -> Result<Secret, ReadError> {
+        let explain = |error| token::failure("an Azure access token", &error);
+        self.cache
+            .get(|| async { self.fetch().await.map_err(explain) }.boxed())
+            .await
+    }
+
+    async fn fetch(&self) -> Result<Issued, ReadError> {
+        let Grant(identity, scope) = &self.grant;
+        let proof = match &identity.proof {
+            Proof::Secret(secret) => vec![("client_secret", secret.expose().to_owned())],
+            Proof::File(path) => vec![
+                ("client_assertion_type", BY_ASSERTION.into()),
+                ("client_assertion", token::from_file(path).await?),
+            ],
+        };
+        let fields = [
+            ("grant_type", "client_credentials"),
+            ("client_id", &identity.client),
+            ("scope", scope),
+        ];
+        let fields = fields
+            .into_iter()
+            .chain(proof.iter().map(|(name, value)| (*name, &**value)));
+        let request = Request::form(
+            identity
+                .authority
+                .join([&identity.directory, "oauth2", "v2.0", "token"]),
+            fields,
+        );
+        Issued::from_oauth(&self.client.call(&request).await?.body)
+    }
+}
+
+#[async_trait]
+impl Signer for Tokens {
+    async fn sign(&self, request: &mut Request) -> Result<(), ReadError> {
+        request.set_bearer(&self.get().await?)
+    }
+
+    async fn refused(&self) {
+        self.cache.refused().await;
+    }
+}

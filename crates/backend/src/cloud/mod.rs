@@ -1,0 +1,18 @@
+//! The clouds' logins. Each cloud has its `settings`, its `identity` and that identity's `tokens`.
+
+pub mod aws;
+pub mod azure;
+pub mod gcp;
+mod hosts;
+mod settings;
+mod store;
+mod tenant;
+
+pub use hosts::matches;
+pub use hosts::{Audience, Hosts, fits};
+pub use settings::CloudSettings;
+pub use store::{SecretName, SecretStore, StoreLogin};
+pub use tenant::Tenant;
+
+/// How many times the usual timeout a read of a cloud may take.
+pub const CALLS: u32 = 5;

@@ -1,0 +1,174 @@
+//! Lets identical calls that overlap in time share one result, unless it would be out of date.
+
+use std::{collections::HashMap, hash::Hash, sync::Arc};
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+/// Times this close count as one instant. Objects that poll together begin a few milliseconds apart.
+pub const SAME_INSTANT: SignedDuration = SignedDuration::from_millis(50);
+
+tokio::task_local! {
+    static POLL: Timestamp;
+}
+
+/// Runs `read`, which then shares no call that was sent before the instant `at`. Otherwise one side
+/// of `produced - consumed` could be as much older than the other as its backend is slow.
+pub fn for_poll<F: Future>(at: Timestamp, read: F) -> impl Future<Output = F::Output> {
+    POLL.scope(at, read)
+}
+
+/// The calls in flight. Nothing is spawned and nothing is cached: the first caller does the work,
+/// and if it is cancelled, the next one that is waiting starts afresh.
+pub struct Flights<K, V>(Mutex<HashMap<K, Flight<V>>>);
+
+struct Flight<V> {
+    result: Arc<OnceCell<V>>,
+    sent: Sent,
+    callers: usize,
+}
+
+/// When a call left for its backend. Until then, any read may share it.
+#[derive(Clone, Default)]
+pub struct Sent(Arc<Mutex<Option<Timestamp>>>);
+
+impl Sent {
+    pub fn record(&self) {
+        *self.0.lock() = Some(Timestamp::now());
+    }
+
+    fn is_before_this_poll(&self) -> bool {
+        let times = self.0.lock().zip(POLL.try_with(|at| *at).ok());
+        times.is_some_and(|(sent, at)| at.duration_since(sent) > SAME_INSTANT)
+    }
+}
+
+impl<K, V> Default for Flights<K, V> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone> Flights<K, V> {
+    /// The result of `call`, or of the call with an equal key that is already under way. `call`
+    /// must [`record`](Sent::record) when it is sent.
+    pub async fn share<F: Future<Output = V>>(&self, key: &K, call: impl FnOnce(Sent) -> F) -> V {
+        self.join(key).share(call).await
+    }
+
+    pub(crate) fn join<'a>(&'a self, key: &'a K) -> Seat<'a, K, V> {
+        let new = || Flight {
+            result: Arc::default(),
+            sent: Sent::default(),
+            callers: 0,
+        };
+        let mut flights = self.0.lock();
+        let flight = flights.entry(key.clone()).or_insert_with(new);
+        if flight.sent.is_before_this_poll() {
+            // The older call goes on, for the callers that it already has.
+            *flight = new();
+        }
+        flight.callers += 1;
+        Seat {
+            flights: self,
+            key,
+            result: flight.result.clone(),
+            sent: flight.sent.clone(),
+            is_first: flight.callers == 1,
+        }
+    }
+}
+
+/// One caller's part in a flight, which ends once it has a result or no callers.
+pub(crate) struct Seat<'a, K: Eq + Hash, V> {
+    flights: &'a Flights<K, V>,
+    key: &'a K,
+    result: Arc<OnceCell<V>>,
+    sent: Sent,
+    is_first: bool,
+}
+
+impl<K: Eq + Hash, V: Clone> Seat<'_, K, V> {
+    pub fn is_first(&self) -> bool {
+        self.is_first
+    }
+
+    pub async fn share<F: Future<Output = V>>(self, call: impl FnOnce(Sent) -> F) -> V {
+        let call = || call(self.sent.clone());
+        self.result.get_or_init(call).await.clone()
+    }
+}
+
+impl<K: Eq + Hash, V> Drop for Seat<'_, K, V> {
+    fn drop(&mut self) {
+        let mut flights = self.flights.0.lock();
+        if let Some(flight) = flights.get_mut(self.key)
+            && Arc::ptr_eq(&flight.result, &self.result)
+        {
+            flight.callers -= 1;
+            if flight.callers == 0 || flight.result.initialized() {
+                flights.remove(self.key);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::{pending, ready};
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_overlapping_calls_with_equal_keys_share_a_result() {
+        let flights = Flights::default();
+        let slow = |_| tokio::task::yield_now().map(|()| 1);
+        let results = futures::join!(
+            flights.share(&"a", slow),
+            flights.share(&"a", |_| ready(2)),
+            flights.share(&"b", |_| ready(3)),
+        );
+        assert_eq!(results, (1, 1, 3));
+        assert_eq!(flights.share(&"a", |_| ready(4)).await, 4);
+        assert!(flights.0.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_cancelled_caller_hands_over_and_leaves_nothing_behind() {
+        let flights = Flights::default();
+        let mut first = Box::pin(flights.share(&"a", |_| pending()));
+        let mut second = Box::pin(flights.share(&"a", |_| ready(2)));
+        assert!(futures::poll!(&mut first).is_pending());
+        assert!(futures::poll!(&mut second).is_pending());
+        drop(first);
+        assert_eq!(second.await, 2);
+
+        assert_eq!(flights.share(&"b", |_| pending()).now_or_never(), None);
+        assert!(flights.0.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_later_poll_shares_a_call_only_until_it_is_sent() {
+        for (is_sent, later_gets) in [(false, 1), (true, 2)] {
+            let flights = Flights::default();
+            let slow = |sent: Sent| {
+                if is_sent {
+                    sent.record();
+                }
+                tokio::task::yield_now().map(|()| 1)
+            };
+            let now = Timestamp::now();
+            let later = now + SignedDuration::from_hours(1);
+            let results = futures::join!(
+                for_poll(now, flights.share(&"a", slow)),
+                for_poll(now + SAME_INSTANT / 2, flights.share(&"a", |_| ready(3))),
+                for_poll(later, flights.share(&"a", |_| ready(2))),
+            );
+            assert_eq!(results, (1, 1, later_gets));
+            assert!(flights.0.lock().is_empty());
+        }
+    }
+}

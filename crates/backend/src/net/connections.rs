@@ -1,0 +1,221 @@
+//! The pool of connections that all triggers on one backend share.
+
+use std::{
+    hash::Hash,
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Backends, ConfigError, ErrorKind, ReadError,
+    breaker::{Breaker, RECONNECT},
+    gauge::Measure,
+    queue::{FairQueue, Permit},
+};
+
+pub const MAX_CONNECTIONS: usize = 8;
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Speaks one backend's protocol.
+#[async_trait]
+pub trait Driver: Send + Sync + 'static {
+    type Connection: Send + 'static;
+    type Request: Send + Sync + 'static;
+
+    /// Connects and logs in.
+    async fn connect(&self) -> Result<Self::Connection, ReadError>;
+
+    /// An error of the kind `Reply` or `Empty` leaves the connection in use. Any other closes it.
+    async fn ask(
+        &self,
+        connection: &mut Self::Connection,
+        request: &Self::Request,
+    ) -> Result<f64, ReadError>;
+
+    /// Stops the server's work on a request that was given up, where hanging up does not.
+    async fn cancel(&self, _connection: Self::Connection) {}
+
+    /// Whether a connection that has answered is as good as new.
+    fn is_reusable(&self, _connection: &Self::Connection) -> bool {
+        true
+    }
+
+    /// How long a connection serves. After a failover it may lead to a server that is out of date.
+    fn lifetime(&self) -> Duration {
+        Duration::from_mins(5)
+    }
+}
+
+struct Pooled<C> {
+    connection: C,
+    opened: Instant,
+    used: Instant,
+}
+
+pub struct Connections<D: Driver> {
+    driver: D,
+    /// The most recently used is last, so that spare ones grow idle.
+    idle: Mutex<Vec<Pooled<D::Connection>>>,
+    idle_timeout: Duration,
+    breaker: Mutex<Breaker>,
+    /// Started late, since it needs a runtime.
+    reaper: OnceLock<AbortOnDropHandle<()>>,
+}
+
+/// One trigger's request, and its place in a pool.
+pub struct Query<D: Driver> {
+    pool: Arc<Connections<D>>,
+    queue: FairQueue,
+    request: D::Request,
+}
+
+impl<D: Driver> Query<D> {
+    /// `key` must hold all that `driver` is made from.
+    pub fn new<K>(
+        request: D::Request,
+        key: K,
+        backends: &Backends,
+        driver: impl FnOnce(&K, &Backends) -> Result<D, ConfigError>,
+    ) -> Result<Self, ConfigError>
+    where
+        K: Clone + Eq + Hash + Send + 'static,
+    {
+        let pool = backends.shared(key.clone(), |key| {
+            Ok(Connections {
+                driver: driver(key, backends)?,
+                idle: Mutex::default(),
+                idle_timeout: backends.settings().idle_timeout,
+                breaker: Breaker::new(&RECONNECT).into(),
+                reaper: OnceLock::new(),
+            })
+        })?;
+        Ok(Self {
+            pool,
+            queue: FairQueue::new(key, MAX_CONNECTIONS, backends)?,
+            request,
+        })
+    }
+
+    pub fn pool(&self) -> &Arc<Connections<D>> {
+        &self.pool
+    }
+
+    pub fn request(&self) -> &D::Request {
+        &self.request
+    }
+}
+
+impl<D: Driver> Measure for Query<D> {
+    async fn value(&self) -> Result<f64, ReadError> {
+        let ask = |permit| self.pool.ask(&self.request, permit);
+        self.queue.take(ask).await
+    }
+}
+
+impl<D: Driver> Connections<D> {
+    pub fn driver(&self) -> &D {
+        &self.driver
+    }
+
+    /// A connection for a caller that keeps it. After a failure, this fails at once for a while.
+    pub async fn connect(&self) -> Result<D::Connection, ReadError> {
+        self.breaker.lock().check()?;
+        let outcome = self.driver.connect().await;
+        match &outcome {
+            Ok(_) => self.breaker.lock().succeeded(),
+            Err(error) => self.breaker.lock().failed(error.clone()),
+        }
+        outcome
+    }
+
+    async fn ask(self: &Arc<Self>, request: &D::Request, permit: Permit) -> Result<f64, ReadError> {
+        let mut call = Call {
+            pool: self,
+            permit: Some(permit),
+            busy: None,
+        };
+        let kept = self.idle.lock().pop();
+        if let Some(kept) = kept {
+            match call.ask(kept, request).await {
+                // It may have broken while it waited, and then so have the older ones.
+                Err(error) if breaks_connection(&error) => self.idle.lock().clear(),
+                outcome => return outcome,
+            }
+        }
+        let (connection, now) = (self.connect().await?, Instant::now());
+        let fresh = Pooled {
+            connection,
+            opened: now,
+            used: now,
+        };
+        call.ask(fresh, request).await
+    }
+
+    fn keep(self: &Arc<Self>, mut pooled: Pooled<D::Connection>) {
+        pooled.used = Instant::now();
+        if pooled.used - pooled.opened < self.driver.lifetime()
+            && self.driver.is_reusable(&pooled.connection)
+        {
+            self.idle.lock().push(pooled);
+            self.reaper.get_or_init(|| {
+                AbortOnDropHandle::new(tokio::spawn(reap(Arc::downgrade(self), self.idle_timeout)))
+            });
+        }
+    }
+}
+
+fn breaks_connection(error: &ReadError) -> bool {
+    !matches!(error.kind(), ErrorKind::Reply | ErrorKind::Empty)
+}
+
+async fn reap<D: Driver>(pool: Weak<Connections<D>>, idle_timeout: Duration) {
+    loop {
+        sleep(Duration::from_millis(100).max(idle_timeout / 6)).await;
+        let Some(pool) = pool.upgrade() else { return };
+        (pool.idle.lock()).retain(|pooled| pooled.used.elapsed() < idle_timeout);
+    }
+}
+
+/// Cancels its request if it is dropped in the middle of it.
+struct Call<'a, D: Driver> {
+    pool: &'a Arc<Connections<D>>,
+    permit: Option<Permit>,
+    busy: Option<Pooled<D::Connection>>,
+}
+
+impl<D: Driver> Call<'_, D> {
+    async fn ask(
+        &mut self,
+        pooled: Pooled<D::Connection>,
+        request: &D::Request,
+    ) -> Result<f64, ReadError> {
+        let connection = &mut self.busy.insert(pooled).connection;
+        let outcome = self.pool.driver.ask(connection, request).await;
+        if let Some(pooled) = self.busy.take()
+            && !outcome.as_ref().is_err_and(breaks_connection)
+        {
+            self.pool.keep(pooled);
+        }
+        outcome
+    }
+}
+
+impl<D: Driver> Drop for Call<'_, D> {
+    /// The task holds the permit and ends in time, which bounds how many there can be.
+    fn drop(&mut self) {
+        if let Some(busy) = self.busy.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let (pool, permit) = (self.pool.clone(), self.permit.take());
+            runtime.spawn(async move {
+                let _ = timeout(CANCEL_TIMEOUT, pool.driver.cancel(busy.connection)).await;
+                drop(permit);
+            });
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The brokers of one cluster, as all the triggers with the same credentials reach them.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use shoal_backend::{Backends, ConfigError, ErrorKind, ReadError};
+use shoal_triggers::plan::kafka::{Access, Address, Authenticator};
+use tokio::time::timeout;
+
+use super::{connection::Dialer, link::Link, wire::Api};
+
+/// How long one broker may be silent before the next is asked as well.
+const HEAD_START: Duration = Duration::from_millis(500);
+const MAX_BROKERS: usize = 1000;
+
+pub struct Cluster {
+    bootstrap: Box<[Address]>,
+    /// The index of the bootstrap server that answered last.
+    preferred: AtomicUsize,
+    dialer: Arc<Dialer>,
+    links: Mutex<HashMap<Address, Arc<Link>>>,
+}
+
+impl Cluster {
+    pub fn shared(
+        access: Access,
+        sasl: Option<Authenticator>,
+        backends: &Backends,
+    ) -> Result<Arc<Self>, ConfigError> {
+        backends.shared(access, |access| {
+            let dialer = Dialer::new(access.tls.as_ref(), sasl, backends)?;
+            Ok(Self {
+                bootstrap: access.servers.iter().cloned().collect(),
+                preferred: AtomicUsize::new(0),
+                dialer: dialer.into(),
+                links: Mutex::default(),
+            })
+        })
+    }
+
+    pub async fn ask<R: Api>(&self, broker: &Address, request: R) -> Result<R::Reply, ReadError> {
+        self.link(broker)?.ask(request).await
+    }
+
+    /// The first reply to a request that every broker can answer.
+    pub async fn ask_any<R: Api + Clone>(&self, request: R) -> Result<R::Reply, ReadError> {
+        let mut candidates = self.candidates().into_iter();
+        let mut attempts = FuturesUnordered::new();
+        let mut failure: Option<ReadError> = None;
+        loop {
+            if let Some(broker) = candidates.next() {
+                let request = request.clone();
+                attempts.push(async move { (self.ask(&broker, request).await, broker) });
+            }
+            match timeout(HEAD_START, attempts.next()).await {
+                Ok(Some((Ok(reply), broker))) => {
+                    if let Ok(index) = self.bootstrap.binary_search(&broker) {
+                        self.preferred.store(index, Relaxed);
+                    }
+                    return Ok(reply);
+                }
+                Ok(Some((Err(error), _))) => {
+                    // A broker that refuses says more than one that cannot be reached.
+                    if error.kind() != ErrorKind::Connect {
+                        failure.take_if(|earlier| earlier.kind() == ErrorKind::Connect);
+                    }
+                    failure.get_or_insert(error);
+                }
+                Ok(None) => {
+                    return Err(failure.unwrap_or_else(|| ReadError::reply("there is no broker")));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// The bootstrap servers, then the brokers in use. Those are never preferred, as a broker's
+    /// address may pass to another cluster.
+    fn candidates(&self) -> Vec<Address> {
+        let mut candidates = self.bootstrap.to_vec();
+        candidates.rotate_left(self.preferred.load(Relaxed));
+        for (broker, link) in self.links.lock().iter() {
+            if !link.has_ended() && self.bootstrap.binary_search(broker).is_err() {
+                candidates.push(broker.clone());
+            }
+        }
+        candidates
+    }
+
+    fn link(&self, broker: &Address) -> Result<Arc<Link>, ReadError> {
+        let mut links = self.links.lock();
+        if let Some(link) = links.get(broker).filter(|link| !link.has_ended()) {
+            return Ok(link.clone());
+        }
+        links.retain(|_, link| !link.has_ended());
+        if links.len() >= MAX_BROKERS {
+            let message = format!("the cluster has over {MAX_BROKERS} brokers");
+            return Err(ReadError::new(ErrorKind::TooLarge, message));
+        }
+        let link = Arc::new(Link::start(broker.clone(), self.dialer.clone()));
+        links.insert(broker.clone(), link.clone());
+        Ok(link)
+    }
+}

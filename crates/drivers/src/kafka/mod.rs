@@ -1,0 +1,61 @@
+//! Reads how far a consumer group is behind.
+//!
+//! [`offsets`] says what a read asks. Underneath, triggers share a [`cluster`], which keeps a
+//! [`link`] to each broker.
+
+mod cluster;
+mod connection;
+mod greeting;
+mod layout;
+mod link;
+mod offsets;
+mod sasl;
+mod wire;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use shoal_backend::{Backends, ConfigError, Metric, Read, ReadError, Reading, Scaler, Source};
+use shoal_triggers::plan::kafka::{Kafka, Rules, Stalls};
+use tokio::time::Instant;
+
+use self::{cluster::Cluster, offsets::Group};
+
+pub fn open(plan: Kafka, backends: &Backends) -> Result<Source, ConfigError> {
+    Ok(Source::external(GroupLag {
+        metric: plan.metric,
+        cluster: Cluster::shared(plan.access, plan.authenticator, backends)?,
+        group: Group::new(plan.group, plan.topics, plan.selection),
+        rules: plan.rules,
+        stalls: plan.stalls,
+    }))
+}
+
+struct GroupLag {
+    metric: Metric,
+    cluster: Arc<Cluster>,
+    group: Group,
+    rules: Rules,
+    /// Only for `excludePersistentLag`.
+    stalls: Option<Arc<Mutex<Stalls>>>,
+}
+
+#[async_trait]
+impl Scaler for GroupLag {
+    async fn metrics(&self) -> Result<Vec<Metric>, ReadError> {
+        Ok(vec![self.metric.clone()])
+    }
+
+    async fn read(&self, _: Read<'_>) -> Result<Reading, ReadError> {
+        let partitions = self.group.read(&self.cluster, &self.rules).await?;
+        Ok(match &self.stalls {
+            Some(stalls) => {
+                let mut stalls = stalls.lock();
+                let is_stalled = stalls.observe(&partitions, Instant::now());
+                self.rules.reading(&partitions, is_stalled)
+            }
+            None => self.rules.reading(&partitions, |_| false),
+        })
+    }
+}

@@ -1,0 +1,212 @@
+//! Kafka's frames: the requests that Shoal makes, their versions, and bounded reading of replies.
+
+use std::{io, ops::RangeInclusive, time::Duration};
+
+use bytes::Bytes;
+use kafka_protocol::{
+    messages::*,
+    protocol::{Decodable, Encodable, HeaderVersion},
+};
+use shoal_backend::{ErrorKind, ReadError};
+use shoal_triggers::plan::kafka::Address;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::layout::{
+    self,
+    Field::{self, *},
+};
+
+const CLIENT_ID: &str = "shoal";
+
+pub trait Api: Encodable + HeaderVersion + Send + Sync + 'static {
+    const KEY: ApiKey;
+    /// From one that Kafka 1.0 speaks, up to at most the last without tagged fields.
+    const VERSIONS: RangeInclusive<i16>;
+    const REPLY: &[Field];
+    type Reply: Decodable + Send;
+}
+
+macro_rules! apis {
+    ($($key:ident $versions:expr, $request:ty => $reply:ty: $layout:expr;)+) => {$(
+        impl Api for $request {
+            const KEY: ApiKey = ApiKey::$key;
+            const VERSIONS: RangeInclusive<i16> = $versions;
+            const REPLY: &[Field] = &$layout;
+            type Reply = $reply;
+        }
+    )+};
+}
+
+const NODES: Field = List(&[Fixed(4)]);
+
+apis! {
+    ApiVersions 0..=0, ApiVersionsRequest => ApiVersionsResponse: [Fixed(2), List(&[Fixed(6)])];
+    SaslHandshake 1..=1, SaslHandshakeRequest => SaslHandshakeResponse: [Fixed(2), List(&[Text])];
+    SaslAuthenticate 0..=1, SaslAuthenticateRequest => SaslAuthenticateResponse:
+        [Fixed(2), Text, Blob, Since(1, &Fixed(8))];
+    // Before version 4, asking about a topic could create it.
+    Metadata 4..=7, MetadataRequest => MetadataResponse: [
+        Fixed(4),
+        List(&[Fixed(4), Text, Fixed(4), Text]),
+        Text,
+        Fixed(4),
+        List(&[
+            Fixed(2),
+            Text,
+            Fixed(1),
+            List(&[Fixed(10), Since(7, &Fixed(4)), NODES, NODES, Since(5, &NODES)]),
+        ]),
+    ];
+    FindCoordinator 1..=2, FindCoordinatorRequest => FindCoordinatorResponse:
+        [Fixed(6), Text, Fixed(4), Text, Fixed(4)];
+    OffsetFetch 3..=5, OffsetFetchRequest => OffsetFetchResponse:
+        [Fixed(4), List(&[Text, List(&[Fixed(12), Since(5, &Fixed(4)), Text, Fixed(2)])]), Fixed(2)];
+    ListOffsets 2..=5, ListOffsetsRequest => ListOffsetsResponse:
+        [Fixed(4), List(&[Text, List(&[Fixed(22), Since(4, &Fixed(4))])])];
+}
+
+/// The versions of each request that a broker speaks.
+pub struct Versions(Box<[(i16, RangeInclusive<i16>)]>);
+
+impl Versions {
+    /// What every broker speaks.
+    pub fn initial() -> Self {
+        Self([(ApiKey::ApiVersions as i16, 0..=0)].into())
+    }
+
+    pub fn of(reply: ApiVersionsResponse) -> Result<Self, ReadError> {
+        if reply.error_code != 0 {
+            return Err(ReadError::reply(format!(
+                "the broker does not list its protocol versions (Kafka error {})",
+                reply.error_code
+            )));
+        }
+        let apis = reply.api_keys.iter();
+        Ok(Self(
+            apis.map(|api| (api.api_key, api.min_version..=api.max_version))
+                .collect(),
+        ))
+    }
+
+    fn newest<R: Api>(&self) -> Option<i16> {
+        let (_, theirs) = self.0.iter().find(|(key, _)| *key == R::KEY as i16)?;
+        R::VERSIONS.rev().find(|version| theirs.contains(version))
+    }
+}
+
+/// What must be remembered of a request to read its reply.
+#[derive(Clone, Copy)]
+pub struct Sent {
+    id: i32,
+    version: i16,
+}
+
+/// A request of any type, whose version is not chosen yet.
+pub trait Outgoing: Send + Sync {
+    fn frame(&self, versions: &Versions, id: i32) -> Result<(Sent, Vec<u8>), ReadError>;
+}
+
+impl<R: Api> Outgoing for R {
+    fn frame(&self, versions: &Versions, id: i32) -> Result<(Sent, Vec<u8>), ReadError> {
+        let (key, ours) = (R::KEY, R::VERSIONS);
+        let version = versions.newest::<R>().ok_or_else(|| {
+            ReadError::reply(format!(
+                "the broker speaks no version of {key:?} from {} to {}",
+                ours.start(),
+                ours.end()
+            ))
+        })?;
+        let mut frame = vec![0; 4];
+        RequestHeader::default()
+            .with_request_api_key(key as i16)
+            .with_request_api_version(version)
+            .with_correlation_id(id)
+            .with_client_id(Some(CLIENT_ID.into()))
+            .encode(&mut frame, R::header_version(version))
+            .and_then(|()| self.encode(&mut frame, version))
+            .map_err(|why| ReadError::reply(format!("cannot write a {key:?} request: {why}")))?;
+        let size = frame.len() as u32 - 4;
+        frame[..4].copy_from_slice(&size.to_be_bytes());
+        Ok((Sent { id, version }, frame))
+    }
+}
+
+pub fn decode<R: Api>(Sent { version, .. }: Sent, mut body: Bytes) -> Result<R::Reply, ReadError> {
+    layout::fits(R::REPLY, version, &body)
+        .then(|| R::Reply::decode(&mut body, version).ok())
+        .flatten()
+        .ok_or_else(|| ReadError::reply(format!("the broker's {:?} reply is malformed", R::KEY)))
+}
+
+/// Why a connection is of no further use.
+pub enum Broken {
+    Closed,
+    NotKafka,
+    Silent(Duration),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Broken {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => Self::Closed,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+impl Broken {
+    pub fn at(self, broker: &Address) -> ReadError {
+        match self {
+            Self::Closed => ReadError::new(
+                ErrorKind::Connect,
+                format!("{broker} closed the connection; if this lasts, check `tls` and `sasl`"),
+            ),
+            Self::NotKafka => ReadError::reply(format!(
+                "{broker} does not answer as a Kafka broker does; check the port and `tls`"
+            )),
+            Self::Silent(time) => ReadError::new(
+                ErrorKind::Timeout,
+                format!("timed out: {broker} gave no answer within {time:?}"),
+            ),
+            Self::Io(error) => ReadError::transport(broker, &error),
+        }
+    }
+}
+
+pub async fn write(output: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> Result<(), Broken> {
+    output.write_all(frame).await?;
+    Ok(output.flush().await?)
+}
+
+/// The body of the reply to `sent`. One over the limit is skipped, and fails only its own request.
+pub async fn read(
+    input: &mut (impl AsyncRead + Unpin),
+    sent: Sent,
+    limit: usize,
+) -> Result<Result<Bytes, ReadError>, Broken> {
+    let size = read_head(input, sent).await?;
+    if size <= limit {
+        return read_body(input, size).await.map(Ok);
+    }
+    tokio::io::copy(&mut input.take(size as u64), &mut tokio::io::sink()).await?;
+    let message = format!("the broker's reply is over the limit of {limit} bytes");
+    Ok(Err(ReadError::new(ErrorKind::TooLarge, message)))
+}
+
+/// The size of the body that follows.
+pub async fn read_head(input: &mut (impl AsyncRead + Unpin), sent: Sent) -> Result<usize, Broken> {
+    let size = input.read_i32().await?;
+    // A TLS alert, which is shorter than a head, starts with these bytes.
+    let is_alert = matches!(size.to_be_bytes(), [0x15, 0x03, ..]);
+    if size < 4 || is_alert || input.read_i32().await? != sent.id {
+        return Err(Broken::NotKafka);
+    }
+    Ok(size as usize - 4)
+}
+
+pub async fn read_body(input: &mut (impl AsyncRead + Unpin), size: usize) -> Result<Bytes, Broken> {
+    let mut body = vec![0; size];
+    input.read_exact(&mut body).await?;
+    Ok(body.into())
+}

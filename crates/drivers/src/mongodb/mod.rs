@@ -1,0 +1,202 @@
+//! Counts documents with MongoDB's own driver, which finds the servers and keeps their connections.
+
+mod pem_file;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use mongodb::{
+    Client,
+    bson::Document,
+    error::{Error, ErrorKind as Cause},
+    options::{
+        self, AuthMechanism, ClientOptions, ConnectionString, HostInfo, ServerAddress,
+        ServerMonitoringMode, TlsOptions,
+    },
+};
+use shoal_backend::{
+    Backends, ConfigError, ErrorKind, ReadError, Secret,
+    net::{Driver, MAX_CONNECTIONS, Multiplexed},
+};
+use shoal_triggers::plan::mongodb::{
+    Address, Count, MALFORMED, NOT_A_FILTER, OTHER_MECHANISM, Server,
+};
+
+use self::pem_file::PemFile;
+
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// The driver reads a connection string by itself, so what it found is held to what was planned.
+fn check(url: &ConnectionString, server: &Server) -> Result<(), ConfigError> {
+    let is_planned =
+        |host: &str, port| Address::of(host, port).is_ok_and(|it| server.hosts.contains(&it));
+    let has_planned_hosts = match &url.host_info {
+        HostInfo::HostIdentifiers(hosts) => hosts.iter().all(|it| match it {
+            ServerAddress::Tcp { host, port } => is_planned(host, *port),
+            _ => false,
+        }),
+        HostInfo::DnsRecord(name) => is_planned(&name.to_ascii_lowercase(), None),
+        _ => false,
+    };
+    let loses_tls = matches!(url.tls, Some(options::Tls::Enabled(_))) && server.tls.is_none();
+    if !has_planned_hosts || loses_tls {
+        return Err(ConfigError::new(MALFORMED));
+    }
+    match url.credential.as_ref().and_then(|it| it.mechanism.as_ref()) {
+        None
+        | Some(
+            AuthMechanism::ScramSha1
+            | AuthMechanism::ScramSha256
+            | AuthMechanism::MongoDbX509
+            | AuthMechanism::Plain,
+        ) => Ok(()),
+        _ => Err(ConfigError::new(OTHER_MECHANISM)),
+    }
+}
+
+/// The driver's complaints may quote the password.
+fn parse(url: &Secret) -> Result<ConnectionString, ConfigError> {
+    ConnectionString::parse(url.expose()).map_err(|_| ConfigError::new(MALFORMED))
+}
+
+pub struct Request {
+    count: Count,
+    filter: Document,
+    timeout: Duration,
+}
+
+impl Request {
+    pub fn new(count: Count, timeout: Duration) -> Result<Self, ConfigError> {
+        let filter = serde_json::from_str(&count.filter.0)
+            .map_err(|_| ConfigError::new(format!("`query` {NOT_A_FILTER}")))?;
+        Ok(Self {
+            count,
+            filter,
+            timeout,
+        })
+    }
+}
+
+pub struct Mongo {
+    url: ConnectionString,
+    tls: options::Tls,
+    _files: Vec<PemFile>,
+    timeout: Duration,
+    session: Multiplexed<Session>,
+}
+
+impl Mongo {
+    pub fn new(server: &Server, backends: &Backends) -> Result<Self, ConfigError> {
+        let url = parse(&server.url)?;
+        check(&url, server)?;
+        let mut files = Vec::new();
+        let mut path_of = |pem: &str| {
+            let file = PemFile::new(pem)
+                .map_err(|error| ConfigError::new(format!("cannot hold a certificate: {error}")))?;
+            let path = file.path();
+            files.push(file);
+            Ok::<_, ConfigError>(path)
+        };
+        let mut tls = options::Tls::Disabled;
+        if let Some(settings) = &server.tls {
+            let identity = settings.identity_pem()?;
+            let options = TlsOptions::builder()
+                .allow_invalid_certificates(settings.unsafe_ssl)
+                .ca_file_path(path_of(&backends.roots_pem(settings)?)?)
+                .cert_key_file_path(identity.map(|pem| path_of(pem.expose())).transpose()?);
+            tls = options.build().into();
+        }
+        Ok(Self {
+            url,
+            tls,
+            _files: files,
+            timeout: backends.settings().timeout,
+            session: Multiplexed::default(),
+        })
+    }
+
+    async fn open(&self) -> Result<Session, Error> {
+        let mut options = ClientOptions::parse(self.url.clone()).await?;
+        options.tls = Some(self.tls.clone());
+        options.app_name.get_or_insert_with(|| "shoal".into());
+        (options.min_pool_size, options.max_pool_size) = (None, Some(MAX_CONNECTIONS as u32));
+        options.max_idle_time = Some(Duration::from_mins(1));
+        options.server_monitoring_mode = Some(ServerMonitoringMode::Poll);
+        options.connect_timeout = Some(self.timeout);
+        // Ends before the read does, so that its error can say what is wrong with each server.
+        options.server_selection_timeout = Some(Duration::from_secs(2).min(self.timeout * 2 / 3));
+        Client::with_options(options).map(Session)
+    }
+}
+
+pub struct Session(Client);
+
+impl Drop for Session {
+    /// Left alone, the driver would wait on a server that hangs before it lets go.
+    fn drop(&mut self) {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            let shutdown = self.0.clone().shutdown().immediate(true).into_future();
+            runtime.spawn(tokio::time::timeout(SHUTDOWN_TIMEOUT, shutdown));
+        }
+    }
+}
+
+#[async_trait]
+impl Driver for Mongo {
+    type Connection = Arc<Session>;
+    type Request = Request;
+
+    async fn connect(&self) -> Result<Arc<Session>, ReadError> {
+        let open = async {
+            let session = self.open().await?;
+            // Logs in, so that a wrong password is retried with the pool's backoff.
+            let ping = mongodb::bson::doc! {"ping": 1};
+            let anywhere = options::ReadPreference::Nearest { options: None };
+            let admin = session.0.database("admin");
+            admin
+                .run_command(ping)
+                .selection_criteria(anywhere.into())
+                .await?;
+            Ok(session)
+        };
+        (self.session.get(async { open.await.map_err(explain) })).await
+    }
+
+    async fn ask(&self, session: &mut Arc<Session>, request: &Request) -> Result<f64, ReadError> {
+        let database = session.0.database(&request.count.database);
+        let collection = database.collection::<Document>(&request.count.collection);
+        let count = collection
+            .count_documents(request.filter.clone())
+            .max_time(request.timeout);
+        Ok(count.await.map_err(explain)? as f64)
+    }
+
+    /// The driver follows a failover by itself.
+    fn lifetime(&self) -> Duration {
+        Duration::MAX
+    }
+}
+
+fn explain(error: Error) -> ReadError {
+    const UNAUTHORIZED: i32 = 13;
+    let (kind, why) = match &*error.kind {
+        Cause::Authentication { message, .. } => (ErrorKind::Auth, message.clone()),
+        Cause::Command(said) if said.code == UNAUTHORIZED => {
+            (ErrorKind::Auth, said.message.clone())
+        }
+        Cause::Command(said) => (ErrorKind::Reply, said.message.clone()),
+        // The first server's own error is the useful part of a long description.
+        Cause::ServerSelection { message, .. } => {
+            let cause = message
+                .split_once("Error: Kind: ")
+                .map_or(&**message, |(_, it)| it);
+            let cause = cause.split(", labels:").next().unwrap_or(cause);
+            (
+                ErrorKind::Connect,
+                format!("no server can be used: {cause}"),
+            )
+        }
+        other => (ErrorKind::Connect, other.to_string()),
+    };
+    ReadError::new(kind, format!("MongoDB: {why}"))
+}

@@ -1,0 +1,74 @@
+//! The way from a trigger's metadata and credentials to its metric.
+
+use shoal_backend::{Backends, ConfigError, Context, Source, Trigger, params::Reader};
+
+use crate::{
+    check::{find, review, unsupported},
+    guard::Guard,
+    plan::Plan,
+};
+
+pub struct Built {
+    pub source: Source,
+    /// What the trigger's author should change, although it works.
+    pub warnings: Vec<String>,
+}
+
+/// Builds a trigger, with `open` to carry out its plan. This calls no backend, so it succeeds while
+/// the backend is down.
+pub fn build(
+    trigger: &Trigger,
+    backends: &Backends,
+    open: fn(Plan, &Context) -> Result<Source, ConfigError>,
+) -> Result<Built, ConfigError> {
+    let guarded = |plan, context: &Context| {
+        let timeout = context.timeout();
+        Ok(match open(plan, context)? {
+            Source::External(scaler) => Source::external(Guard { scaler, timeout }),
+            resource @ Source::Resource(_) => resource,
+        })
+    };
+    let (source, warnings) = plan(trigger, backends, guarded)?;
+    Ok(Built { source, warnings })
+}
+
+/// Applies the rules on parameters and credentials as [`build`] does. It needs no driver, and so
+/// misses what only a driver would refuse.
+pub fn rehearse(trigger: &Trigger, backends: &Backends) -> Result<(), ConfigError> {
+    plan(trigger, backends, |_, _| Ok(())).map(drop)
+}
+
+fn plan<T>(
+    trigger: &Trigger,
+    backends: &Backends,
+    finish: impl FnOnce(Plan, &Context) -> Result<T, ConfigError>,
+) -> Result<(T, Vec<String>), ConfigError> {
+    let kind = find(trigger.kind).ok_or_else(|| unsupported(trigger.kind))?;
+    let auth = trigger.credentials.auth_parameters();
+    let env = &trigger.credentials.env;
+    let mut reader = Reader::new(
+        trigger.metadata,
+        trigger.metric_type,
+        Some(&auth),
+        Some(env),
+    )
+    .for_formula(trigger.for_formula);
+    let parsed = (kind.parse)(&mut reader);
+    let (routes, lacks_tls) = (reader.take_routes(), reader.lacks_tls());
+    let (errors, warnings) = review(kind, reader);
+    let Some(parsed) = parsed.filter(|_| errors.is_empty()) else {
+        // A misspelt key is often why another is missing.
+        let message = [errors, warnings].concat().join("; ");
+        return Err(match lacks_tls {
+            true => ConfigError::refusal(message),
+            false => ConfigError::new(message),
+        });
+    };
+
+    let backends = backends.for_namespace(trigger.namespace);
+    let backends = (trigger.credentials).confine(&backends, trigger.metadata, &routes);
+    let mut context = Context::new(kind.about.name, trigger, &backends);
+    context.warnings = warnings;
+    let finished = finish(parsed(&mut context)?, &context)?;
+    Ok((finished, context.into_warnings()))
+}

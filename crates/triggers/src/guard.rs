@@ -1,0 +1,97 @@
+//! The promises that hold for every scaler, kept in one place.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use shoal_backend::{ErrorKind, Metric, Read, ReadError, Reading, Scaler, flights, params::Target};
+
+/// Ends each call in time, and lets through only numbers that an autoscaler can use.
+pub(crate) struct Guard {
+    pub scaler: Box<dyn Scaler>,
+    pub timeout: Duration,
+}
+
+impl Guard {
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, ReadError>>,
+    ) -> Result<T, ReadError> {
+        tokio::time::timeout(self.timeout, call)
+            .await
+            .map_err(|_| {
+                let message = format!("timed out: no complete answer within {:?}", self.timeout);
+                ReadError::new(ErrorKind::Timeout, message)
+            })?
+    }
+}
+
+#[async_trait]
+impl Scaler for Guard {
+    async fn metrics(&self) -> Result<Vec<Metric>, ReadError> {
+        let metrics = self.in_time(self.scaler.metrics()).await?;
+        for Metric { name, target } in &metrics {
+            Target::new(*target)
+                .map_err(|why| ReadError::reply(format!("the target of {name} {why}")))?;
+        }
+        Ok(metrics)
+    }
+
+    async fn read(&self, request: Read<'_>) -> Result<Reading, ReadError> {
+        let read = flights::for_poll(request.at, self.scaler.read(request));
+        let reading = self.in_time(read).await?;
+        if !reading.value.is_finite() {
+            return Err(ReadError::reply(format!("the value is {}", reading.value)));
+        }
+        Ok(reading)
+    }
+
+    fn activations(&self) -> Option<BoxStream<'static, ()>> {
+        self.scaler.activations()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Answers with this number, or never.
+    struct Fixed(Option<f64>);
+
+    impl Fixed {
+        async fn number(&self) -> f64 {
+            match self.0 {
+                Some(number) => number,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
+    #[async_trait]
+    impl Scaler for Fixed {
+        async fn metrics(&self) -> Result<Vec<Metric>, ReadError> {
+            Ok(vec![Metric::new("m", self.number().await)])
+        }
+
+        async fn read(&self, _: Read<'_>) -> Result<Reading, ReadError> {
+            Ok(Reading::active_above(self.number().await, 0.0))
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_scaler_that_hangs_or_gives_no_number_fails() {
+        for (number, kind) in [
+            (None, ErrorKind::Timeout),
+            (Some(f64::NAN), ErrorKind::Reply),
+        ] {
+            let guard = Guard {
+                scaler: Box::new(Fixed(number)),
+                timeout: Duration::from_secs(3),
+            };
+            assert_eq!(guard.metrics().await.unwrap_err().kind(), kind);
+            let (metric, at) = ("m", jiff::Timestamp::now());
+            let error = guard.read(Read { metric, at }).await.unwrap_err();
+            assert_eq!(error.kind(), kind);
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The `aws-cloudwatch` trigger: the newest value of a metric or an expression.
+
+use jiff::Timestamp;
+use shoal_backend::{
+    cloud::aws::{Account, CLOUDWATCH, Service},
+    http::{MAX_PAGES, too_many_pages},
+    xml,
+};
+
+use crate::prelude::*;
+
+pub const KIND: Kind = Kind::of::<Config>(About {
+    name: "aws-cloudwatch",
+    keda_name: "awsCloudwatchScaler",
+    summary: "The newest value of a metric, or of an expression's first series. The metric is named \
+              `aws-cloudwatch`.",
+    tested_against: super::TESTED_AGAINST,
+});
+
+parameters! {
+    struct Config {
+        /// A metric expression or a Metrics Insights query, instead of the next six.
+        expression: Option<String> = key("expression"),
+        /// The metric's namespace.
+        namespace: Option<String> = key("namespace"),
+        /// The metric.
+        name: Option<String> = key("metricName"),
+        /// Its dimensions, separated by `;`.
+        dimensions: Option<String> = key("dimensionName"),
+        /// Their values, separated by `;`.
+        values: Option<String> = key("dimensionValue"),
+        /// The statistic.
+        statistic: String = key("metricStat").or("Average"),
+        /// The unit.
+        unit: Option<String> = key("metricUnit"),
+        /// The seconds that one value covers: 1, 5, 10, 30 or whole minutes.
+        period: u32 = key("metricStatPeriod").or("300"),
+        /// How many seconds to look back: a multiple of the period.
+        window: u32 = key("metricCollectionTime").or("300"),
+        /// How many of the latest seconds to leave out.
+        offset: i32 = key("metricEndTimeOffset").or("0"),
+        /// The account that holds the metric, if it is a linked one.
+        owner: Option<String> = key("awsAccountId"),
+        /// The target value.
+        target: Target = key("targetMetricValue"),
+        /// The trigger is active above this value.
+        activation: f64 = key("activationTargetMetricValue").or("0"),
+        /// The value while there is no data.
+        minimum: f64 = key("minMetricValue").or("0"),
+        /// If false, having no data is an error.
+        ignore_null: bool = key("ignoreNullValues").or("true"),
+        account: Account,
+    }
+    validate = Self::validate;
+}
+
+fn items(text: &Option<String>) -> impl Iterator<Item = &str> {
+    text.iter().flat_map(|text| text.split(';')).map(str::trim)
+}
+
+impl Config {
+    fn validate(&self, reader: &mut Reader) {
+        let parts = [
+            ("namespace", self.namespace.is_some()),
+            ("metricName", self.name.is_some()),
+            ("dimensionName", self.dimensions.is_some()),
+            ("metricUnit", self.unit.is_some()),
+        ];
+        if self.expression.is_some() {
+            reader.ignore("beside `expression`", &parts);
+        } else {
+            reader.require("without `expression`", &parts[..2]);
+            if items(&self.dimensions).count() != items(&self.values).count() {
+                reader.error("`dimensionName` and `dimensionValue` must have equally many items");
+            }
+        }
+        if self.period == 0
+            || !([1, 5, 10, 30].contains(&self.period) || self.period.is_multiple_of(60))
+        {
+            reader.error("`metricStatPeriod` must be 1, 5, 10, 30 or a multiple of 60");
+        } else if self.window == 0 || !self.window.is_multiple_of(self.period) {
+            reader.error("`metricCollectionTime` must be a multiple of `metricStatPeriod`");
+        }
+    }
+
+    fn fields(&self) -> Vec<(String, String)> {
+        let usual = [
+            ("Action", "GetMetricData"),
+            ("Version", "2010-08-01"),
+            ("ScanBy", "TimestampDescending"),
+        ];
+        let mut fields = Vec::from(usual.map(|(name, value)| (name.into(), value.into())));
+        let mut set = |name: &str, value: Option<&str>| {
+            fields.extend(
+                value.map(|value| (format!("MetricDataQueries.member.1.{name}"), value.into())),
+            );
+        };
+        let period = self.period.to_string();
+        set("Id", Some("q1"));
+        set("AccountId", self.owner.as_deref());
+        if let Some(expression) = &self.expression {
+            set("Expression", Some(expression));
+            set("Period", Some(&period));
+            return fields;
+        }
+        set("MetricStat.Metric.Namespace", self.namespace.as_deref());
+        set("MetricStat.Metric.MetricName", self.name.as_deref());
+        set("MetricStat.Period", Some(&period));
+        set("MetricStat.Stat", Some(&self.statistic));
+        set("MetricStat.Unit", self.unit.as_deref());
+        for (number, (name, value)) in (1..).zip(items(&self.dimensions).zip(items(&self.values))) {
+            set(
+                &format!("MetricStat.Metric.Dimensions.member.{number}.Name"),
+                Some(name),
+            );
+            set(
+                &format!("MetricStat.Metric.Dimensions.member.{number}.Value"),
+                Some(value),
+            );
+        }
+        fields
+    }
+}
+
+impl Definition for Config {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        let query = Query {
+            service: self.account.service(&CLOUDWATCH, context)?,
+            fields: self.fields(),
+            period: self.period.into(),
+            window: self.window.into(),
+            offset: self.offset.into(),
+            if_null: self.ignore_null.then_some(self.minimum),
+        };
+        Ok(gauge(
+            Metric::new("aws-cloudwatch", self.target.get()),
+            self.activation,
+            query,
+        ))
+    }
+}
+
+struct Query {
+    service: Service,
+    fields: Vec<(String, String)>,
+    period: i64,
+    window: i64,
+    offset: i64,
+    if_null: Option<f64>,
+}
+
+impl Measure for Query {
+    async fn value(&self) -> Result<f64, ReadError> {
+        // A period that has only begun would look low.
+        let end = (Timestamp::now().as_second() - self.offset) / self.period * self.period;
+        let time = |name: &str, second| {
+            Ok::<_, ReadError>((
+                name.into(),
+                Timestamp::from_second(second)
+                    .map_err(ReadError::reply)?
+                    .to_string(),
+            ))
+        };
+        let span = [time("StartTime", end - self.window)?, time("EndTime", end)?];
+        let mut next = None;
+        for _ in 0..MAX_PAGES {
+            let fields = self.fields.iter().chain(&span).cloned().chain(next);
+            let (value, token) = xml::read(&self.service.query(fields).await?, page)?;
+            match (value, token) {
+                (Some(value), _) => return Ok(value),
+                (None, Some(token)) => next = Some(("NextToken".into(), token)),
+                (None, None) => {
+                    let message = "CloudWatch has no data, and `ignoreNullValues` is false";
+                    return self
+                        .if_null
+                        .ok_or_else(|| ReadError::new(ErrorKind::Empty, message));
+                }
+            }
+        }
+        Err(too_many_pages())
+    }
+}
+
+/// The newest value, and the token of the next page.
+fn page(root: roxmltree::Node) -> Result<(Option<f64>, Option<String>), ReadError> {
+    let results = xml::find(root, "MetricDataResults")?;
+    if let Some(status @ ("Forbidden" | "InternalError")) = xml::text(results, "StatusCode") {
+        return Err(ReadError::reply(format!(
+            "CloudWatch answered the query with {status}"
+        )));
+    }
+    let values = xml::all(results, "Values")
+        .next()
+        .filter(|values| values.first_element_child().is_some());
+    let value = values
+        .map(|values| xml::value(values, "member"))
+        .transpose()?;
+    let token = xml::text(root, "NextToken");
+    // With a token, this status only means that older points are on the next page.
+    if token.is_none() && xml::text(results, "StatusCode") == Some("PartialData") {
+        return Err(ReadError::partial(
+            "CloudWatch answered with PartialData",
+            value,
+        ));
+    }
+    Ok((value, token.map(String::from)))
+}

@@ -1,0 +1,124 @@
+//! The `aws-kinesis-stream` and `aws-dynamodb-streams` triggers: a stream's shards.
+
+use serde_json::{Value, json};
+use shoal_backend::{
+    cloud::aws::{self, Account, Service},
+    http::{MAX_PAGES, too_many_pages},
+};
+
+use crate::prelude::*;
+
+pub const KINESIS: Kind = Kind::of::<Kinesis>(About {
+    name: "aws-kinesis-stream",
+    keda_name: "awsKinesisStreamScaler",
+    summary: "The open shards of a stream. The metric is named `aws-kinesis-STREAM`.",
+    tested_against: super::TESTED_AGAINST,
+});
+
+pub const DYNAMODB: Kind = Kind::of::<DynamoDb>(About {
+    name: "aws-dynamodb-streams",
+    keda_name: "awsDynamoDBStreamsScaler",
+    summary: "The shards of a table's latest stream, closed ones included. The metric is named \
+              `aws-dynamodb-streams-TABLE`.",
+    tested_against: super::TESTED_AGAINST,
+});
+
+parameters! {
+    struct Shards {
+        /// The target number of shards.
+        target: Target = key("shardCount").or("2"),
+        /// The trigger is active above this number.
+        activation: f64 = key("activationShardCount").or("0"),
+        account: Account,
+    }
+}
+
+parameters! {
+    struct Kinesis {
+        /// The stream.
+        stream: String = key("streamName"),
+        shards: Shards,
+    }
+}
+
+impl Definition for Kinesis {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        let Self { stream, shards } = self;
+        let metric = Metric::new(&format!("aws-kinesis-{stream}"), shards.target.get());
+        let service = shards.account.service(&aws::KINESIS, context)?;
+        Ok(gauge(metric, shards.activation, Stream { service, stream }))
+    }
+}
+
+struct Stream {
+    service: Service,
+    stream: String,
+}
+
+impl Measure for Stream {
+    async fn value(&self) -> Result<f64, ReadError> {
+        let reply: Value = self
+            .service
+            .call("DescribeStreamSummary", json!({"StreamName": self.stream}))
+            .await?;
+        (reply["StreamDescriptionSummary"]["OpenShardCount"].as_f64())
+            .ok_or_else(|| ReadError::reply("the stream has no OpenShardCount"))
+    }
+}
+
+parameters! {
+    struct DynamoDb {
+        /// The table.
+        table: String = key("tableName"),
+        shards: Shards,
+    }
+}
+
+impl Definition for DynamoDb {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        let Self { table, shards } = self;
+        let metric = Metric::new(
+            &format!("aws-dynamodb-streams-{table}"),
+            shards.target.get(),
+        );
+        let changes = Changes {
+            tables: shards.account.service(&aws::DYNAMODB, context)?,
+            streams: shards.account.service(&aws::STREAMS, context)?,
+            table,
+        };
+        Ok(gauge(metric, shards.activation, changes))
+    }
+}
+
+struct Changes {
+    tables: Service,
+    streams: Service,
+    table: String,
+}
+
+impl Measure for Changes {
+    /// The stream is looked up each time, since turning it off and on makes a new one.
+    async fn value(&self) -> Result<f64, ReadError> {
+        let table: Value = self
+            .tables
+            .call("DescribeTable", json!({"TableName": self.table}))
+            .await?;
+        let stream = table["Table"]["LatestStreamArn"].as_str();
+        let stream = stream.ok_or_else(|| ReadError::reply("the table has no stream"))?;
+        let (mut count, mut last) = (0, Value::Null);
+        for _ in 0..MAX_PAGES {
+            let ask = json!({"StreamArn": stream, "ExclusiveStartShardId": last});
+            let reply: Value = self.streams.call("DescribeStream", ask).await?;
+            let page = &reply["StreamDescription"];
+            count += page["Shards"]
+                .as_array()
+                .ok_or_else(|| ReadError::reply("the reply lists no Shards"))?
+                .len();
+            last = page["LastEvaluatedShardId"].clone();
+            if last.is_null() {
+                return Ok(count as f64);
+            }
+        }
+        Err(too_many_pages())
+    }
+}

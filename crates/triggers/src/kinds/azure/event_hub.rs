@@ -1,0 +1,148 @@
+//! The `azure-eventhub` trigger: the events that a consumer group has yet to checkpoint.
+
+use shoal_backend::cloud::azure::{Connection, Namespace, Storage};
+
+use super::access::{self, Suffix, needed};
+use crate::{
+    plan::{
+        Plan,
+        event_hub::{Checkpoints, EventHub},
+    },
+    prelude::*,
+};
+
+pub const KIND: Kind = Kind::planned::<Config>(About {
+    name: "azure-eventhub",
+    keda_name: "azureEventHubScaler",
+    summary: "The events after each partition's checkpoint in Blob Storage, or all of them where there \
+              is none. The value never asks for more replicas than partitions. The metric is named \
+              `azure-eventhub-GROUP`.",
+    tested_against: "a local AMQP server that follows Event Hubs' management calls, with checkpoints in \
+                     Azurite, and never Azure itself",
+});
+
+const FUNCTIONS_CONTAINER: &str = "azure-webjobs-eventhub";
+const SCOPE: &str = "https://eventhubs.azure.net//.default";
+
+parameters! {
+    struct Config {
+        /// The hub's connection string.
+        connection: Option<Connection> = key("connection").from(&[Auth, Env]),
+        /// The connection string of the checkpoints' account.
+        storage: Option<Connection> = key("storageConnection").from(&[Auth, Env]),
+        /// The hub, unless the connection string has an `EntityPath`.
+        hub: Option<String> = key("eventHubName").from(&[Metadata, Env]),
+        /// With pod identity `azure-workload`: the hub's namespace.
+        namespace: Option<String> = key("eventHubNamespace").from(&[Metadata, Env]),
+        /// With pod identity `azure-workload`: the checkpoints' account, instead of `storageConnection`.
+        account: Option<String> = key("storageAccountName"),
+        suffix: Suffix,
+        /// In a private cloud: what follows `ACCOUNT.blob.` in the account's host.
+        storage_suffix: Option<String> = key("storageEndpointSuffix"),
+        layout: Layout,
+        /// The target number of events.
+        target: Target = key("unprocessedEventThreshold").or("64"),
+        /// The trigger is active above this number.
+        activation: f64 = key("activationUnprocessedEventThreshold").or("0"),
+        /// A checkpoint that is ahead of its partition by less than this has no lag.
+        stale: u32 = key("stalePartitionInfoThreshold").or("10000"),
+    }
+}
+
+impl Planner for Config {
+    fn plan(self, context: &mut Context) -> Result<Plan, ConfigError> {
+        let (identity, tenant) = (access::workload(context)?, context.tenant());
+        let (namespace, hub) = match identity.clone() {
+            Some(identity) => {
+                let host =
+                    self.suffix
+                        .bus_host(&needed("eventHubNamespace", self.namespace, true)?)?;
+                (
+                    Namespace::as_identity(host, identity, SCOPE, tenant)?,
+                    self.hub,
+                )
+            }
+            None => {
+                let connection = needed("connection", self.connection, false)?;
+                (
+                    Namespace::connect(&connection)?,
+                    connection.get("EntityPath").map(String::from).or(self.hub),
+                )
+            }
+        };
+        let hub = hub.ok_or_else(|| {
+            ConfigError::new("`eventHubName` is missing, and no `EntityPath` names the hub")
+        })?;
+        let storage = match (identity.zip(self.account), self.storage) {
+            (Some((identity, account)), _) => {
+                let own = self.storage_suffix.as_deref();
+                let suffix =
+                    self.suffix
+                        .cloud
+                        .pick(|it| it.storage_suffix, "storageEndpointSuffix", own)?;
+                Storage::as_identity(&format!("{account}.blob.{suffix}"), identity, tenant)?
+            }
+            (None, Some(connection)) => Storage::connect("blob", &connection, context.backends)?,
+            (None, None) => {
+                return Err(ConfigError::new(
+                    "`storageConnection`, or a pod identity with `storageAccountName`, must be set",
+                ));
+            }
+        };
+        Ok(Plan::EventHub(EventHub {
+            metric: Metric::new(
+                &format!("azure-eventhub-{}", self.layout.group),
+                self.target.get(),
+            ),
+            checkpoints: self.layout.checkpoints(storage, &namespace.host, &hub)?,
+            namespace,
+            hub,
+            activation: self.activation,
+            stale: self.stale.into(),
+        }))
+    }
+}
+
+parameters! {
+    struct Layout {
+        /// The consumer group.
+        group: String = key("consumerGroup").or("$Default"),
+        /// The checkpoints' container. Without it, they are where Azure Functions keeps them.
+        container: Option<String> = key("blobContainer"),
+        /// `blobMetadata` for the current libraries, `azureFunction`, `goSdk` or `dapr`. Without it, the older .NET, Java and Python libraries'.
+        strategy: Option<String> = key("checkpointStrategy"),
+    }
+}
+
+impl Layout {
+    fn checkpoints(
+        &self,
+        storage: Storage,
+        host: &str,
+        hub: &str,
+    ) -> Result<Checkpoints, ConfigError> {
+        let (group, strategy) = (&self.group, self.strategy.as_deref());
+        let prefix = match (strategy, &self.container) {
+            (Some("azureFunction"), _) | (None, None) => {
+                format!("{FUNCTIONS_CONTAINER}/{host}/{hub}/{group}/")
+            }
+            (Some("blobMetadata"), Some(container)) => format!(
+                "{container}/{host}/{hub}/{}/checkpoint/",
+                group.to_lowercase()
+            ),
+            (Some("goSdk"), Some(container)) => format!("{container}/"),
+            (Some("dapr"), Some(container)) => format!("{container}/dapr-{hub}-{group}-"),
+            (None | Some("default"), Some(container)) => format!("{container}/{group}/"),
+            _ => {
+                return Err(ConfigError::new(
+                    "`checkpointStrategy` must be azureFunction, or with a `blobContainer` blobMetadata, goSdk or dapr",
+                ));
+            }
+        };
+        Ok(Checkpoints {
+            storage,
+            prefix,
+            in_metadata: strategy == Some("blobMetadata"),
+        })
+    }
+}

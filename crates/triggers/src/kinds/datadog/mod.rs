@@ -1,0 +1,100 @@
+//! The `datadog` trigger: a metric from Datadog's API, or from its cluster agent.
+
+mod agent;
+mod query;
+
+use std::time::Duration;
+
+use shoal_backend::cloud;
+
+use self::{agent::Agent, query::Query};
+use crate::prelude::*;
+
+pub(super) const KIND: Kind = Kind::of::<Config>(About {
+    name: "datadog",
+    keda_name: "datadogScaler",
+    summary: "The newest value of a query, or the value of a DatadogMetric from the cluster agent. The \
+              metric is named `datadog-` and the query up to its `{`, or `datadogmetric@NAMESPACE-NAME`.",
+    tested_against: "local servers that follow the published APIs, and never Datadog itself",
+});
+
+parameters! {
+    struct Config {
+        /// The target value.
+        target: Target = key("targetValue").alias(&["queryValue"]),
+        /// The value while there is no data. Without it, that is an error.
+        filler: Option<f64> = key("metricUnavailableValue"),
+        /// How long a read may take, instead of the default.
+        timeout: Option<Duration> = key("timeout"),
+        query: query::Config,
+        /// Ask the cluster agent, with the parameters below, instead of the API with those above.
+        by_agent: bool = key("useClusterAgentProxy").or("false"),
+        agent: agent::Config,
+        /// Not used, as in KEDA: set the trigger's `metricType`.
+        _kind: Option<String> = key("type").warn("has no effect: set `metricType`"),
+        /// Not used, as in KEDA.
+        _name: Option<String> = key("hpaMetricName").warn("has no effect"),
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn validate(&self, reader: &mut Reader) {
+        match self.by_agent {
+            true => reader.require("with `useClusterAgentProxy`", &self.agent.essentials()),
+            false => reader.require("without `useClusterAgentProxy`", &self.query.essentials()),
+        }
+    }
+}
+
+impl Definition for Config {
+    fn build(self, context: &mut Context) -> Result<Source, ConfigError> {
+        context.allow_calls(cloud::CALLS);
+        context.set_timeout(self.timeout);
+        let (name, activation, backend) = match self.by_agent {
+            true => (
+                self.agent.name(),
+                self.agent.activation,
+                Backend::Agent(self.agent.build(context)?),
+            ),
+            false => (
+                self.query.name(),
+                self.query.activation,
+                Backend::Api(self.query.build(context)?),
+            ),
+        };
+        let datadog = Datadog {
+            backend,
+            filler: self.filler,
+        };
+        Ok(gauge(
+            Metric::new(&name, self.target.get()),
+            activation,
+            datadog,
+        ))
+    }
+}
+
+enum Backend {
+    Api(Query),
+    Agent(Agent),
+}
+
+struct Datadog {
+    backend: Backend,
+    filler: Option<f64>,
+}
+
+impl Measure for Datadog {
+    async fn value(&self) -> Result<f64, ReadError> {
+        let value = match &self.backend {
+            Backend::Api(query) => query.value().await,
+            Backend::Agent(agent) => agent.value().await,
+        };
+        // Datadog answers 422 for a metric that has no data.
+        value.or_else(|error| match error.kind() {
+            ErrorKind::Empty | ErrorKind::Status(422) => self.filler.ok_or(error),
+            _ => Err(error),
+        })
+    }
+}

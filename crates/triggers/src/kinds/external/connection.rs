@@ -1,0 +1,81 @@
+//! One HTTP/2 connection to an external scaler, which is made on first use.
+
+use std::sync::OnceLock;
+
+use shoal_backend::{
+    ReadError,
+    net::{self, Dialer, grpc},
+};
+use tonic::{Response, Status, transport::Channel};
+
+use super::proto::external_scaler_client::ExternalScalerClient;
+
+pub(super) type Address = net::Address<443>;
+pub(super) type Client = ExternalScalerClient<Channel>;
+
+/// How to reach one server.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub address: Address,
+    pub dialer: Dialer,
+    pub max_reply_bytes: usize,
+}
+
+/// Why a call gave no reply.
+pub(super) enum Failure {
+    Transport(ReadError),
+    /// The server's own error, or a reply that cannot be decoded.
+    Status(Status),
+}
+
+/// Closes when it is dropped and its last call has ended.
+pub(super) struct Connection {
+    pub route: Route,
+    connector: grpc::Connector<443>,
+    /// Made late, since it needs a runtime.
+    channel: OnceLock<Result<Channel, ReadError>>,
+}
+
+impl Connection {
+    pub fn new(route: Route) -> Self {
+        Self {
+            connector: grpc::Connector::new(&route.dialer, &route.address),
+            route,
+            channel: OnceLock::new(),
+        }
+    }
+
+    /// Makes a call, and repeats it once if its connection broke: servers retire connections
+    /// routinely, and every call of this service only reads.
+    pub async fn call<T, F>(&self, call: impl Fn(Client) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let channel = self.channel.get_or_init(|| self.connector.connect_lazily());
+        let client = Client::new(channel.clone().map_err(Failure::Transport)?)
+            .max_decoding_message_size(self.route.max_reply_bytes);
+        match self.settle(call(client.clone()).await) {
+            Err(Failure::Transport(_)) => {}
+            outcome => return outcome,
+        }
+        self.settle(call(client).await)
+    }
+
+    fn settle<T>(&self, outcome: Result<Response<T>, Status>) -> Result<T, Failure> {
+        let outcome = outcome
+            .map(Response::into_inner)
+            .map_err(|status| self.failure(status));
+        match &outcome {
+            Err(Failure::Transport(error)) => self.connector.broke(error.clone()),
+            _ => self.connector.answered(),
+        }
+        outcome
+    }
+
+    pub fn failure(&self, status: Status) -> Failure {
+        match grpc::broken(&self.route.address, &status) {
+            Some(error) => Failure::Transport(error),
+            None => Failure::Status(status),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The connections to one external scaler, which all its triggers share.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use shoal_backend::{Backends, ConfigError, net::grpc, tls::Tls};
+
+use super::connection::{Address, Connection, Route};
+
+/// The least that HTTP/2 advises a server to allow, and the default of several.
+const STREAMS_PER_CONNECTION: usize = 100;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct ServerKey {
+    pub address: Address,
+    /// `None` for plain text.
+    pub tls: Option<Tls>,
+}
+
+/// A server limits the calls that one connection has open, and a push stream never ends. So reads
+/// have a connection to themselves.
+pub(super) struct Server {
+    pub reads: Connection,
+    /// Each strong reference is one push stream.
+    streams: Mutex<Vec<Weak<Connection>>>,
+}
+
+impl Server {
+    pub fn shared(key: ServerKey, backends: &Backends) -> Result<Arc<Self>, ConfigError> {
+        backends.shared(key, |ServerKey { address, tls }| {
+            backends.may_dial(address, tls.as_ref())?;
+            Ok(Self {
+                reads: Connection::new(Route {
+                    address: address.clone(),
+                    dialer: grpc::dialer(tls.as_ref(), backends)?,
+                    max_reply_bytes: backends.settings().max_reply_bytes,
+                }),
+                streams: Mutex::default(),
+            })
+        })
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.reads.route.address
+    }
+
+    /// A connection with room for one more stream, which is taken until this is dropped.
+    pub fn connection_for_stream(&self) -> Arc<Connection> {
+        let mut streams = self.streams.lock();
+        streams.retain(|connection| connection.strong_count() > 0);
+        let with_room = streams
+            .iter()
+            .filter(|connection| connection.strong_count() < STREAMS_PER_CONNECTION)
+            .find_map(Weak::upgrade);
+        with_room.unwrap_or_else(|| {
+            let connection = Arc::new(Connection::new(self.reads.route.clone()));
+            streams.push(Arc::downgrade(&connection));
+            connection
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! The `mongodb` trigger: the number of documents that match a filter.
+
+mod dsn;
+
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use shoal_backend::tls::{Switch, Tls};
+
+use crate::{
+    plan::{
+        Plan, Query,
+        mongodb::{Address, Count, Filter, Server},
+    },
+    prelude::*,
+};
+
+pub(super) const KIND: Kind = Kind::planned::<Config>(About {
+    name: "mongodb",
+    keda_name: "mongoDBScaler",
+    summary: "The number of documents that match a filter. A missing collection counts as 0. A \
+              connection string may log in with SCRAM, X.509 or PLAIN. Files that it names are not \
+              read: use `ca`, `cert` and `key`. The limit on connections applies to each server, with \
+              one more to watch it. The metric is named `mongodb-COLLECTION`.",
+    tested_against: "a real MongoDB 8.3, with TLS, and no `mongodb+srv` address",
+});
+
+choices! {
+    enum Scheme {
+        Plain = "mongodb",
+        Srv = "mongodb+srv",
+    }
+}
+
+parameters! {
+    struct Config {
+        /// The database.
+        database: String = key("dbName").from(&[Auth, Metadata]),
+        /// The collection.
+        collection: String = key("collection"),
+        /// The filter, in Extended JSON.
+        filter: Filter = key("query"),
+        /// The target number of documents.
+        target: Target = key("queryValue"),
+        /// The trigger is active above this number.
+        activation: f64 = key("activationQueryValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
+        /// A `mongodb://` or `mongodb+srv://` URL. It replaces the next five.
+        connection: Option<Secret> = key("connectionString").from(&[Auth, Metadata, Env]).route(),
+        /// How the servers are found.
+        scheme: Scheme = key("scheme").from(&[Auth, Metadata]).or("mongodb").route_unless("mongodb"),
+        /// The server.
+        host: Option<String> = key("host").from(&[Auth, Metadata]).route(),
+        /// Its port, instead of 27017.
+        port: Option<u16> = key("port").from(&[Auth, Metadata]).route_unless("27017"),
+        /// A user of `dbName`.
+        user: Option<Secret> = key("username").from(&[Auth, Metadata]),
+        /// The password.
+        password: Option<Secret> = key("password").from(&[Auth, Metadata, Env]),
+        /// Use TLS, even if the connection string does not ask for it.
+        switch: Switch = auth("tls").or("disable"),
+        tls: Tls,
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn validate(&self, reader: &mut Reader) {
+        let parts = [
+            ("host", self.host.is_some()),
+            ("username", self.user.is_some()),
+            ("password", self.password.is_some()),
+            ("port", self.port.is_some()),
+        ];
+        match self.connection {
+            Some(_) => reader.ignore("beside `connectionString`", &parts),
+            None => reader.require("without `connectionString`", &parts[..3]),
+        }
+        let dsn = self.url().and_then(|url| dsn::parse(url.expose()));
+        if self.switch == Switch::Disable && dsn.is_ok_and(|it| it.tls.is_none()) {
+            reader.without_tls("set `tls` to enable in the TriggerAuthentication");
+        }
+    }
+
+    fn url(&self) -> Result<Secret, ConfigError> {
+        if let Some(url) = &self.connection {
+            return Ok(url.clone());
+        }
+        let escape = |text: Option<&str>| {
+            utf8_percent_encode(text.unwrap_or_default(), NON_ALPHANUMERIC).to_string()
+        };
+        let server = Address::of(self.host.as_deref().unwrap_or_default(), self.port)?;
+        let url = format!(
+            "{}://{}:{}@{}/{}",
+            self.scheme.as_str(),
+            escape(self.user.as_ref().map(Secret::expose)),
+            escape(self.password.as_ref().map(Secret::expose)),
+            match self.scheme {
+                Scheme::Plain => server.to_string(),
+                Scheme::Srv => server.host.to_string(),
+            },
+            escape(Some(&self.database)),
+        );
+        Ok(url.into())
+    }
+}
+
+impl Planner for Config {
+    fn plan(self, context: &mut Context) -> Result<Plan, ConfigError> {
+        context.allow_query(self.timeout);
+        let dsn = dsn::parse(self.url()?.expose())?;
+        for name in &dsn.foreign {
+            context.warn(format!(
+                "the connection string's option `{name}` has no effect"
+            ));
+        }
+        if dsn.names_files {
+            context.warn("the connection string's files are not read: use `ca`, `cert` and `key`");
+        }
+        let mut tls = self.tls;
+        tls.unsafe_ssl |= dsn.trusts_any;
+        let is_secure = self.switch == Switch::Enable || dsn.tls == Some(true);
+        let server = Server {
+            url: dsn.url,
+            hosts: dsn.hosts,
+            tls: tls.when(is_secure, "`tls` is enable", context),
+        };
+        for host in &server.hosts {
+            context.backends.may_dial(host, server.tls.as_ref())?;
+        }
+        let metric = Metric::new(&format!("mongodb-{}", self.collection), self.target.get());
+        let count = Count {
+            database: self.database,
+            collection: self.collection,
+            filter: self.filter,
+        };
+        let query = Query::MongoDb(server, count);
+        Ok(Plan::gauge(metric, self.activation, query))
+    }
+}

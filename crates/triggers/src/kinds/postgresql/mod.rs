@@ -1,0 +1,251 @@
+//! The `postgresql` trigger: the number that a query gives.
+
+mod dsn;
+
+use std::time::Duration;
+
+use shoal_backend::{
+    cloud::{Hosts, azure},
+    tls::{Demand, Tls},
+};
+
+use self::dsn::Options;
+use super::sql;
+use crate::{
+    plan::{
+        Plan, Query,
+        postgresql::{Address, Server, SslMode, Wanted},
+    },
+    prelude::*,
+};
+
+pub(super) const KIND: Kind = Kind::planned::<Config>(About {
+    name: "postgresql",
+    keda_name: "postgreSQLScaler",
+    summary: "The number in the first row of one statement's result. No row, NULL and other text are \
+              errors. A connection string may list several hosts, and set `target_session_attrs`, \
+              `options`, `search_path`, `statement_timeout`, `timezone` and `application_name`. Files \
+              that it names are not read: use `ca`, `cert` and `key`. As in libpq, only `verify-ca` and \
+              `verify-full`, or `require` with an authority, verify the server. With no `sslmode` and no \
+              authority, a password is used only for SCRAM, and a server that asks for it in the clear or as \
+              MD5 is refused. The metric is named \
+              `postgresql`.",
+    tested_against: "a real PostgreSQL 18, with TLS and certificate login",
+});
+
+/// Options that are set on the server, as `-c` does.
+const SETTINGS: [&str; 3] = ["search_path", "statement_timeout", "timezone"];
+const IGNORED: &[&str] = &[
+    "connect_timeout",
+    "default_query_exec_mode",
+    "gssencmode",
+    "hostaddr",
+    "keepalives",
+    "passfile",
+    "service",
+    "sslpassword",
+    "sslsni",
+    "statement_cache_capacity",
+    "sslnegotiation",
+    "client_encoding",
+];
+
+parameters! {
+    struct Config {
+        /// The query.
+        query: String = key("query"),
+        /// The target value.
+        target: Target = key("targetQueryValue"),
+        /// The trigger is active above this value.
+        activation: f64 = key("activationTargetQueryValue").or("0"),
+        /// How long a read may take, instead of five times the operator's default.
+        timeout: Option<Duration> = key("timeout"),
+        /// A `postgresql://` URL, or `host=… user=…` pairs. It replaces the next six.
+        connection: Option<Secret> = key("connection").from(&[Auth, Env]).route(),
+        /// The server.
+        host: Option<String> = key("host").from(&[Auth, Metadata]).route(),
+        /// Its port.
+        port: Option<String> = key("port").from(&[Auth, Metadata]).route_unless("5432"),
+        /// The user.
+        user: Option<String> = key("userName").from(&[Auth, Metadata]),
+        /// The password. Pod identity `azure-workload` replaces it with a token.
+        password: Option<Secret> = key("password").from(&[Auth, Env]),
+        /// The database.
+        database: Option<String> = key("dbName").from(&[Auth, Metadata]),
+        /// Whether to use TLS, and what to verify.
+        ssl_mode: Option<SslMode> = key("sslmode").from(&[Auth, Metadata]).route_unless("verify-full"),
+        tls: Tls,
+    }
+    validate = Self::validate;
+}
+
+impl Config {
+    fn validate(&self, reader: &mut Reader) {
+        let parts = [
+            ("host", self.host.is_some()),
+            ("port", self.port.is_some()),
+            ("userName", self.user.is_some()),
+            ("dbName", self.database.is_some()),
+            ("sslmode", self.ssl_mode.is_some()),
+        ];
+        if self.connection.is_some() {
+            reader.ignore("beside `connection`", &parts);
+            reader.ignore(
+                "beside `connection`",
+                &[("password", self.password.is_some())],
+            );
+        } else {
+            reader.require("without `connection`", &parts);
+        }
+    }
+
+    fn options(&self) -> Result<Options, ConfigError> {
+        if let Some(connection) = &self.connection {
+            return dsn::parse(connection.expose());
+        }
+        let parts = [
+            ("host", self.host.as_deref()),
+            ("port", self.port.as_deref()),
+            ("user", self.user.as_deref()),
+            ("password", self.password.as_ref().map(Secret::expose)),
+            ("dbname", self.database.as_deref()),
+            ("sslmode", self.ssl_mode.map(SslMode::as_str)),
+        ];
+        let set = parts
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?.into())));
+        Ok(set.collect())
+    }
+}
+
+impl Planner for Config {
+    fn plan(self, context: &mut Context) -> Result<Plan, ConfigError> {
+        context.allow_query(self.timeout);
+        let mut server = server(self.options()?, self.tls, context)?;
+        if let Some(pod) = context.pod_identity(&[azure::WORKLOAD]) {
+            // Azure asks for a token as it is, and the grant decides where that may go.
+            server.scram_only = false;
+            let identity = azure::Identity::workload(pod, context.tenant())?;
+            let (resource, hosts) = (
+                identity.cloud().postgresql,
+                server.hosts.iter().map(|it| &*it.host),
+            );
+            let listed = Hosts::of(context.backends);
+            server.ssl_mode = match server.ssl_mode {
+                SslMode::Disable => SslMode::Disable,
+                // Azure's own examples say `require`, and its certificates pass the full check.
+                _ if !hosts.clone().all(|host| listed.is_exempt(host)) => SslMode::VerifyFull,
+                SslMode::Allow | SslMode::Prefer => SslMode::Require,
+                chosen => chosen,
+            };
+            server.entra = Some(identity.grant(
+                resource,
+                hosts,
+                server.ssl_mode == SslMode::VerifyFull && server.tls.is_strict(),
+                context.tenant(),
+            )?);
+        }
+        // TLS that verifies nothing is as good as none, unless the trigger switched verification off.
+        let verifies = matches!(server.ssl_mode, SslMode::VerifyFull | SslMode::VerifyCa);
+        for host in &server.hosts {
+            context.backends.may_dial(
+                host,
+                (verifies || server.tls.unsafe_ssl).then_some(&server.tls),
+            )?;
+        }
+        if server.scram_only && server.password.is_some() {
+            context.backends.doubt("with no `sslmode`, a server that asks for the password in the clear or as MD5 is refused");
+        }
+        let query = Query::PostgreSql(server, self.query);
+        let metric = Metric::new("postgresql", self.target.get());
+        Ok(Plan::gauge(metric, self.activation, query))
+    }
+}
+
+fn server(mut options: Options, tls: Tls, context: &mut Context) -> Result<Server, ConfigError> {
+    fn take<T: Value>(options: &mut Options, name: &str) -> Result<Option<T>, ConfigError> {
+        let text = options.remove(name).filter(|text| !text.is_empty());
+        (text.map(|text| T::parse(&text)).transpose())
+            .map_err(|why| ConfigError::new(format!("the connection's `{name}` {why}")))
+    }
+    let missing = |name| ConfigError::new(format!("the connection has no `{name}`"));
+    let options = &mut options;
+
+    let hosts: Vec<String> = take(options, "host")?.ok_or_else(|| missing("host"))?;
+    let ports = options.remove("port").unwrap_or_default();
+    let ports: Vec<_> = ports.split(',').map(str::trim).collect();
+    let hosts = hosts.iter().enumerate().map(|(index, host)| {
+        let port = Some(*ports.get(index).unwrap_or(&ports[0])).filter(|port| !port.is_empty());
+        Address::of(host, port.map(|port| port.parse().unwrap_or(0)))
+    });
+
+    let names_authority = options.remove("sslrootcert").is_some_and(|file| {
+        if file != "system" {
+            context
+                .warn("`sslrootcert` is not read: give the authority as `ca`, or to the operator");
+        }
+        true
+    });
+    if (options.remove("sslcert").or(options.remove("sslkey"))).is_some() && tls.cert.is_none() {
+        return Err(ConfigError::new(
+            "`sslcert` and `sslkey` are not read: set `cert` and `key` in the TriggerAuthentication",
+        ));
+    }
+    let has_authority = names_authority || tls.ca.is_some();
+    // libpq's older ways to write `sslmode=require`.
+    let older = ["ssl", "requiressl"].map(|name| options.remove(name));
+    let is_asked_for = older.iter().flatten().any(|it| bool::parse(it) == Ok(true))
+        || tls.cert.is_some()
+        || Demand::of(
+            context.trigger.metadata,
+            Some(&context.trigger.credentials.auth),
+        )
+        .is_some();
+    let chosen = take(options, "sslmode")?;
+    let scram_only = chosen.is_none() && !has_authority && !tls.unsafe_ssl;
+    let ssl_mode = match chosen {
+        None | Some(SslMode::Require) if has_authority => SslMode::VerifyCa,
+        Some(mode) => mode,
+        None => {
+            context.warn("the server is not verified, as the connection has no `sslmode`");
+            if is_asked_for {
+                SslMode::Require
+            } else {
+                SslMode::Prefer
+            }
+        }
+    };
+
+    let mut settings = options.remove("options").unwrap_or_default();
+    for (name, value) in SETTINGS.map(|name| (name, options.remove(name))) {
+        if let Some(value) = value {
+            let value = value.replace('\\', r"\\").replace(' ', r"\ ");
+            settings.push_str(&format!(" -c {name}={value}"));
+        }
+    }
+    let server = Server {
+        hosts: hosts.collect::<Result<_, _>>()?,
+        user: take(options, "user")?.ok_or_else(|| missing("user"))?,
+        password: take(options, "password")?,
+        entra: None,
+        database: take(options, "dbname")?.or(take(options, "database")?),
+        application: take(options, "application_name")?,
+        wanted: take(options, "target_session_attrs")?.unwrap_or(Wanted::Any),
+        binds_channel: options
+            .remove("channel_binding")
+            .is_some_and(|it| it == "require"),
+        settings,
+        ssl_mode,
+        scram_only,
+        tls: (tls.when(
+            ssl_mode != SslMode::Disable,
+            "`sslmode` allows TLS",
+            context,
+        ))
+        .unwrap_or_default(),
+    };
+    for name in options.keys() {
+        sql::ignore_option(name, IGNORED, context);
+    }
+    Ok(server)
+}

@@ -1,0 +1,175 @@
+//! Sends a search to the first node that answers, and finds the number in its result.
+
+use bytes::Bytes;
+use http::Method;
+use serde::Deserialize;
+use shoal_backend::{
+    http::{Address, Client, Endpoint, Headers, Reply, Request},
+    net::Rotation,
+    tls::Tls,
+};
+use url::Url;
+
+use crate::{
+    kinds::document::{Fault, Finder, Scalar, Search, json},
+    prelude::*,
+};
+
+pub struct Engines {
+    nodes: Rotation<(Client, Url)>,
+    body: Bytes,
+    finder: Finder<Location>,
+    /// Whether a missing index counts as 0.
+    pub missing_is_zero: bool,
+}
+
+impl Engines {
+    pub fn new(
+        addresses: &[Address],
+        path: &[&str],
+        body: String,
+        location: Location,
+        mut headers: Headers,
+        tls: Tls,
+        context: &Context,
+    ) -> Result<Self, ConfigError> {
+        (headers.set("Content-Type", "application/json")).map_err(ConfigError::new)?;
+        let node = |address| {
+            let mut endpoint = Endpoint::new(address);
+            (endpoint.headers, endpoint.tls) = (headers.clone(), tls.clone());
+            let client = Client::new(endpoint, context.backends)?;
+            Ok((client, address.join(path.iter().copied())))
+        };
+        let nodes = addresses
+            .iter()
+            .map(node)
+            .collect::<Result<_, ConfigError>>()?;
+        Ok(Self {
+            nodes: Rotation::new(nodes)?,
+            body: body.into(),
+            finder: Finder::new(location),
+            missing_is_zero: false,
+        })
+    }
+
+    /// Hanging up cancels a search.
+    async fn send(&self, (client, url): &(Client, Url)) -> Result<Reply, ReadError> {
+        let mut request = Request::new(Method::POST, url.clone());
+        request.body = self.body.clone();
+        let reply = client.fetch(&request).await?;
+        if matches!(reply.status.as_u16(), 502..=504) {
+            reply.success()?;
+        }
+        Ok(reply)
+    }
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    error: Cause,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    #[serde(rename = "type")]
+    kind: String,
+    reason: Option<String>,
+}
+
+impl Measure for Engines {
+    async fn value(&self) -> Result<f64, ReadError> {
+        let reply = self.nodes.attempt(|node| self.send(node)).await?;
+        let Err(error) = reply.success() else {
+            return self.finder.find(reply.body).await;
+        };
+        match reply.json().map(|failure: Failure| failure.error) {
+            Ok(cause) if self.missing_is_zero && cause.kind == "index_not_found_exception" => {
+                Ok(0.0)
+            }
+            // What is said of a login may quote it.
+            Ok(cause) if reply.status != 401 => {
+                Err(error.because(cause.reason.unwrap_or(cause.kind)))
+            }
+            _ => Err(error),
+        }
+    }
+}
+
+pub struct Location {
+    pub path: String,
+    pub ignore_null: bool,
+}
+
+#[derive(Deserialize)]
+struct Outcome {
+    timed_out: bool,
+    #[serde(rename = "_shards")]
+    shards: Shards,
+    #[serde(rename = "_clusters", default)]
+    clusters: Clusters,
+}
+
+#[derive(Deserialize)]
+struct Shards {
+    failed: u64,
+    total: Option<u64>,
+    successful: Option<u64>,
+}
+
+/// The clusters of a search across several.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Clusters {
+    skipped: u64,
+    partial: u64,
+    failed: u64,
+}
+
+impl Outcome {
+    /// Why data is missing, if it is.
+    fn gap(&self) -> Option<&'static str> {
+        let Self {
+            shards, clusters, ..
+        } = self;
+        // A shard that no node holds is not always counted as failed.
+        let unanswered =
+            (shards.successful.zip(shards.total)).is_some_and(|(some, all)| some < all);
+        if self.timed_out || shards.failed > 0 || unanswered {
+            Some("shards failed or timed out")
+        } else if clusters.skipped > 0 || clusters.partial > 0 || clusters.failed > 0 {
+            Some("a remote cluster did not answer in full")
+        } else {
+            None
+        }
+    }
+}
+
+impl Search for Location {
+    fn value_in(&self, body: &[u8]) -> Result<f64, ReadError> {
+        let outcome: Outcome = serde_json::from_slice(body)
+            .map_err(|_| ReadError::reply("the reply is not the result of a search"))?;
+        match outcome.gap() {
+            Some(why) => Err(ReadError::partial(why, self.number_in(body, false).ok())),
+            None => self.number_in(body, self.ignore_null),
+        }
+    }
+}
+
+impl Location {
+    fn number_in(&self, body: &[u8], ignore_null: bool) -> Result<f64, ReadError> {
+        let at = quoted(&self.path);
+        let wrong =
+            |what: &str| ReadError::reply(format!("the value at {at} is {what}, not a number"));
+        match json::find(&String::from_utf8_lossy(body), &self.path) {
+            Ok(Scalar::Number(number)) => Ok(number),
+            Ok(Scalar::Text(text)) => text.trim().parse().map_err(|_| wrong("text")),
+            Err(Fault::Missing | Fault::NotANumber("null")) if ignore_null => Ok(0.0),
+            Err(Fault::Missing | Fault::NotANumber("null")) => Err(ReadError::new(
+                ErrorKind::Empty,
+                format!("the result has no value at {at}, and `ignoreNullValues` is false"),
+            )),
+            Err(Fault::NotANumber(what)) => Err(wrong(what)),
+            Err(Fault::Unreadable(why)) => Err(ReadError::reply(format!("the result {why}"))),
+        }
+    }
+}

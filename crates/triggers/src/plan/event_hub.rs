@@ -1,0 +1,24 @@
+//! An event hub, and where one consumer group keeps its checkpoints.
+
+use shoal_backend::{
+    Metric,
+    cloud::azure::{Namespace, Storage},
+};
+
+pub struct EventHub {
+    pub metric: Metric,
+    pub activation: f64,
+    pub namespace: Namespace,
+    pub hub: String,
+    pub checkpoints: Checkpoints,
+    /// A checkpoint that is ahead of its partition by less than this has no lag.
+    pub stale: i64,
+}
+
+pub struct Checkpoints {
+    pub storage: Storage,
+    /// A blob's path, up to its partition's id.
+    pub prefix: String,
+    /// Whether the number is in the blob's metadata, and not in its body.
+    pub in_metadata: bool,
+}

@@ -1,0 +1,46 @@
+//! A MongoDB deployment, and the documents to count in it.
+
+use shoal_backend::{
+    Secret, net,
+    params::{Invalid, Value},
+    tls::Tls,
+};
+
+pub type Address = net::Address<27017>;
+
+/// No complaint quotes the connection string, which may hold a password.
+pub const MALFORMED: &str = "the connection string must be a mongodb:// or mongodb+srv:// URL, with \
+    known options and a percent-encoded password";
+/// The others log in with the operator's own identity, at an address that a tenant chose.
+pub const OTHER_MECHANISM: &str = "`authMechanism` must be SCRAM, MONGODB-X509 or PLAIN";
+pub const NOT_A_FILTER: &str = "must be an object in MongoDB's Extended JSON";
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Server {
+    pub url: Secret,
+    /// Those that the URL names, in lower case. The driver keeps what DNS lists to the same domain.
+    pub hosts: Vec<Address>,
+    pub tls: Option<Tls>,
+}
+
+pub struct Count {
+    pub database: String,
+    pub collection: String,
+    pub filter: Filter,
+}
+
+/// Kept as text, since the order of its keys matters to MongoDB.
+pub struct Filter(pub String);
+
+impl Value for Filter {
+    fn format() -> String {
+        "JSON".into()
+    }
+
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        let object = serde_json::from_str::<serde_json::Map<_, _>>(text);
+        object
+            .map(|_| Self(text.into()))
+            .or(Err(NOT_A_FILTER.into()))
+    }
+}

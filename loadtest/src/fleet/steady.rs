@@ -28,6 +28,13 @@ pub struct Cost {
     pub cpu_per_poll: Option<f64>,
 }
 
+/// One process's medians.
+struct Memory {
+    subject: Subject,
+    mib: f64,
+    resident_mib: f64,
+}
+
 impl Fleet<'_> {
     pub(super) async fn idle(&self) -> Result<Cost> {
         self.rig.journal.section("Idle");
@@ -88,7 +95,7 @@ impl Fleet<'_> {
     }
 
     /// Each process's median over this time.
-    async fn watch_memory(&self, time: Duration) -> Result<Vec<(Subject, f64)>> {
+    async fn watch_memory(&self, time: Duration) -> Result<Vec<Memory>> {
         let subjects = self.rig.subjects();
         let mut samples: Vec<Vec<Usage>> = Vec::new();
         for sample in 1..=MEMORY_SAMPLES {
@@ -97,13 +104,20 @@ impl Fleet<'_> {
             let progress = format!("Samples: {sample} of {MEMORY_SAMPLES}");
             self.rig.journal.progress(progress);
         }
-        let median = |index: usize| quantile(samples.iter().map(|all| all[index].mib), 0.5);
-        Ok(subjects.into_iter().zip((0..).map(median)).collect())
+        let memory = |(index, subject): (usize, _)| {
+            let usages = || samples.iter().map(|all| all[index]);
+            Memory {
+                subject,
+                mib: quantile(usages().map(|it| it.mib), 0.5),
+                resident_mib: quantile(usages().map(|it| it.resident_mib), 0.5),
+            }
+        };
+        Ok(subjects.into_iter().enumerate().map(memory).collect())
     }
 
-    fn record_memory(&self, memory: &[(Subject, f64)]) -> Option<f64> {
-        let members = memory.iter().filter(|(it, _)| it.role == Role::Member);
-        let total = members.map(|(_, mib)| *mib).reduce(|sum, mib| sum + mib)?;
+    fn record_memory(&self, memory: &[Memory]) -> Option<f64> {
+        let members = || memory.iter().filter(|it| it.subject.role == Role::Member);
+        let total = members().map(|it| it.mib).reduce(|sum, mib| sum + mib)?;
         let bar = match self.size {
             1000 => Some(40.0),
             10_000 => Some(80.0),
@@ -111,7 +125,9 @@ impl Fleet<'_> {
         };
         let journal = &self.rig.journal;
         journal.record(Figure::new("Memory", total, Unit::Mib).at_most(bar));
-        for (subject, mib) in memory {
+        let resident: f64 = members().map(|it| it.resident_mib).sum();
+        journal.record(Figure::new("Resident memory", resident, Unit::Mib));
+        for Memory { subject, mib, .. } in memory {
             let name = format!("Memory of {}", subject.name);
             journal.record(Figure::new(name, *mib, Unit::Mib));
         }

@@ -27,6 +27,8 @@ pub enum Role {
 pub struct Usage {
     /// Anonymous resident memory. Without a pid, all resident memory.
     pub mib: f64,
+    /// All resident memory, which includes program code.
+    pub resident_mib: f64,
     pub cpu_seconds: f64,
     /// Another user's process does not show them.
     pub descriptors: Option<f64>,
@@ -45,13 +47,16 @@ impl Subject {
                 let ticks = (stat.utime + stat.stime) as f64;
                 return Ok(Usage {
                     mib: status.rssanon.context("it has ended")? as f64 / 1024.0,
+                    resident_mib: status.vmrss.context("it has ended")? as f64 / 1024.0,
                     cpu_seconds: ticks / procfs::ticks_per_second() as f64,
                     descriptors: process.fd_count().ok().map(|count| count as f64),
                 });
             }
             let metrics = self.metrics().await?.context("it has no metrics")?;
+            let mib = metrics.total("process_resident_memory_bytes")? / f64::from(1 << 20);
             anyhow::Ok(Usage {
-                mib: metrics.total("process_resident_memory_bytes")? / f64::from(1 << 20),
+                mib,
+                resident_mib: mib,
                 cpu_seconds: metrics.total("process_cpu_seconds_total")?,
                 descriptors: metrics.total("process_open_fds").ok(),
             })

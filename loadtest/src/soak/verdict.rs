@@ -187,6 +187,7 @@ mod tests {
         let sample = |step: usize| {
             let level = level(step as f64);
             let usage = Usage {
+                resident_mib: 0.0,
                 mib: level,
                 cpu_seconds: level,
                 descriptors: Some(level),

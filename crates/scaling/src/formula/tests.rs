@@ -14,69 +14,82 @@ const VALUES: [(&str, Option<f64>); 9] = [
     ("gone", None),
 ];
 
-fn compile(text: &str) -> Result<Formula, FormulaError> {
+fn compile(text: &str) -> Result<Formula> {
     Formula::compile(text, &VALUES.map(|(name, _)| name))
 }
 
-fn result(text: &str) -> Result<Option<f64>, FormulaError> {
+fn result(text: &str) -> Result<Option<f64>> {
     compile(text)?.evaluate(&VALUES)
+}
+
+/// On each line, a result and a formula that gives it.
+const EXAMPLES: &str = r#"
+    9 = a + trig_one * 2 - 1
+    4.5 = (a + b)/2
+    3.5 = 7 / 2
+    3 = int(a) % 4
+    508 = -b ** 2 + 2 ^ 3 ^ 2
+    8 = a-1 - -b
+    1032.5 = 1_000 + 1e-1*10 + .5 + 0x1e+1
+    1 = a == 7 && b != 3 ? 1 : 0
+    1 = not (a < b) and (b >= 2 or false) ? 1 : 0
+    1 = a in [1, 7] && b not in [3] ? 1 : 0
+    0.5 = a > 5 ? .5 : 1
+    5 = float(trig_one < 2 ? trig_one+b >= 2 ? 5 : 10 : 0)
+    5 = a > 9 ? 1 : a > 8 ? 2 : 3 + b
+    2 = if a > 9 { 1 } else if a > 5 { 2 } else { 3 }
+    2 = down ?? b ?? 8
+    8 = down ?? gone ?? 8
+    15 = (down ?? 1) + (a ?? 0) * 2
+    3 = 1 + down ?? 2
+    4 = a > 1 ? down ?? 4 : b + 1
+    8 = down ?? max(a + 1, b)
+    7 = down == nil ? a : down
+    18 = max(a, b, 10) + min(a, 1) + max([a, b])
+    11 = abs(b - a) + ceil(trig_one) + floor(trig_one) + round(2.5)
+    17.5 = mean([a, b]) + median([a, b, 3]) + sum([a, b]) + len([a])
+    5 = count([a,trig_one],{#>1}) > 1 ? 5 : 0
+    1 = count([a, b], # > 5)
+    18 = [a, b] | map(# * 2) | sum()
+    16 = sum(filter([a, b, 9], {# > b}))
+    14 = reduce([a, b], #acc * #, 1)
+    9 = sort([b, a], 'desc')[0] + [a, b][-1]
+    13.5 = let total = a + b; let note = total / 2; note + total
+    9 = a + /* and */ b // the queues
+    12 = notifications + nil_rate + count
+    7 = $env['my-queue'] + 1
+    4 = 2 ** -1 * 4 + - -b
+    1 = -7 % 3 + 2 * 7 % 4
+    1 = 9223372036854775807 + 1 < 0 ? 1 : 0
+    6 = 1 + down ?? 2 + 3
+    -4 = -2 ** down ?? 2
+    1 = false && down > 1 || !false ? 1 : 0
+    4 = a - 9 | abs() * 2
+    7 = sum([1, 2, 4][1:]) + sum([1, 2, 4][:-2]) + len([1][5:])
+    28 = sum(map([a, b], let x = #; sum([1, 2], # * x) + #index))
+    4 = reduce([a, b, 1], #acc - #)
+    1 = findIndex([a], # < 0) ?? findLastIndex([a, b, 0], # > 1)
+    7 = find([a, down], # < 9)
+    2 = count([all([a], # > 1), any([a], # > 9), one([a, b], # > 1), none([], true)])
+    9 = first(sortBy([b, a], -#)) + last(take(reverse(flatten(concat([[1]], [2, 3]))), 2))
+    8.5 = int('4') + float("0.5") + len('é\n\u0041' + `\`)"#;
+
+fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = EXAMPLES.lines().skip(1);
+    lines.map(|line| line.trim().split_once(" = ").unwrap())
 }
 
 #[test]
 fn results_match_go_expr() {
-    for (text, expected) in [
-        ("a + trig_one * 2 - 1", 9.0),
-        ("(a + b)/2", 4.5),
-        ("7 / 2", 3.5),
-        ("int(a) % 4", 3.0),
-        ("-b ** 2 + 2 ^ 3 ^ 2", 508.0),
-        ("a-1 - -b", 8.0),
-        ("1_000 + 1e-1*10 + .5 + 0x1e+1", 1032.5),
-        ("a == 7 && b != 3 ? 1 : 0", 1.0),
-        ("not (a < b) and (b >= 2 or false) ? 1 : 0", 1.0),
-        ("a in [1, 7] && b not in [3] ? 1 : 0", 1.0),
-        ("a > 5 ? .5 : 1", 0.5),
-        ("float(trig_one < 2 ? trig_one+b >= 2 ? 5 : 10 : 0)", 5.0),
-        ("a > 9 ? 1 : a > 8 ? 2 : 3 + b", 5.0),
-        ("if a > 9 { 1 } else if a > 5 { 2 } else { 3 }", 2.0),
-        ("down ?? b ?? 8", 2.0),
-        ("down ?? gone ?? 8", 8.0),
-        ("down ?? -1", -1.0),
-        ("(down ?? 1) + (a ?? 0) * 2", 15.0),
-        ("1 + down ?? 2", 3.0),
-        ("a > 1 ? down ?? 4 : b + 1", 4.0),
-        ("down ?? max(a + 1, b)", 8.0),
-        ("down == nil ? a : down", 7.0),
-        ("max(a, b, 10) + min(a, 1) + max([a, b])", 18.0),
-        (
-            "abs(b - a) + ceil(trig_one) + floor(trig_one) + round(2.5)",
-            11.0,
-        ),
-        (
-            "mean([a, b]) + median([a, b, 3]) + sum([a, b]) + len([a])",
-            17.5,
-        ),
-        ("count([a,trig_one],{#>1}) > 1 ? 5 : 0", 5.0),
-        ("count([a, b], # > 5)", 1.0),
-        ("[a, b] | map(# * 2) | sum()", 18.0),
-        ("sum(filter([a, b, 9], {# > b}))", 16.0),
-        ("reduce([a, b], #acc * #, 1)", 14.0),
-        ("sort([b, a], 'desc')[0] + [a, b][-1]", 9.0),
-        (
-            "let total = a + b; let note = total / 2; note + total",
-            13.5,
-        ),
-        ("a // the queue\n + /* and */ b", 9.0),
-        ("notifications + nil_rate + count", 12.0),
-        ("$env['my-queue'] + 1", 7.0),
-    ] {
-        assert_eq!(result(text), Ok(Some(expected)), "{text}");
+    for (expected, text) in examples().chain([("9", "a // the queue\n + b")]) {
+        assert_eq!(result(text), Ok(expected.parse().ok()), "{text}");
     }
 }
 
 #[test]
 fn nil_comes_out_as_none() {
     assert_eq!(result("down ?? gone"), Ok(None));
+    assert_eq!(result("[a][1]"), Ok(None));
 }
 
 #[test]
@@ -94,6 +107,8 @@ fn mistakes_are_refused_when_compiling() {
         ("a > 0 ? typo : 1", UnknownVariable("typo".into())),
         ("my-queue", UnknownVariable("my".into())),
         ("$env['other']", UnknownVariable("other".into())),
+        ("(let x = 1; x) + x", UnknownVariable("x".into())),
+        ("len({nil: a + 1})", Syntax("{nil: a + 1})".into())),
         ("sqrt(a)", UnknownFunction("sqrt".into())),
         ("down ?? 0 + b", MixedCoalescing),
         ("a > b", NotANumber),
@@ -102,7 +117,9 @@ fn mistakes_are_refused_when_compiling() {
     ] {
         assert_eq!(compile(text).unwrap_err(), error, "{text}");
     }
-    assert!(matches!(compile("a % 2"), Err(Evaluation(_))));
+    for text in ["a % 2", "1 % 0", "1 < a < 9 ? 1 : 0", "find([a], #)"] {
+        assert!(matches!(compile(text), Err(Evaluation(_))), "{text}");
+    }
 }
 
 #[test]
@@ -142,17 +159,17 @@ fn oversized_formulas_are_refused() {
         (nested("- ", "a", "", 81), TooManyOperators),
         (nested("(", "a", ")", 33), TooDeep),
         (nested("a > 1 ? 1 : ", "a", "", 33), TooDeep),
-        (nested("a ?? ", "a", "", 33), TooDeep),
+        (nested("a ?? ", "a", "", 81), TooManyOperators),
         (nested("if ", "a", "", 400), TooDeep),
-        (nested("a[", "0", "]", 30), TooIntricate),
-        (nested("if (", "a", ")", 16), TooIntricate),
+        (nested("a[", "0", "]", 33), TooDeep),
+        (nested("if (", "a", ")", 17), TooDeep),
     ] {
         assert_eq!(compile(&text).unwrap_err(), error, "{text:.60}");
     }
 }
 
 #[test]
-fn the_largest_formulas_leave_a_quarter_of_a_threads_usual_stack_free() {
+fn the_largest_formulas_need_half_of_a_threads_usual_stack_at_most() {
     let run = || {
         for (text, expected) in [
             (nested("b+", "b", "", 80), 162.0),
@@ -164,14 +181,15 @@ fn the_largest_formulas_leave_a_quarter_of_a_threads_usual_stack_free() {
             (nested("sum([1], {", "a", "})", 15), 7.0),
             (format!("max({})", nested("[", "a", "]", 31)), 7.0),
             (nested("a < 1 ? 1 : ", "a", "", 32), 7.0),
-            (nested("down ?? ", "a", "", 32), 7.0),
+            (nested("down ?? ", "a", "", 80), 7.0),
+            (nested("let x = 1; ", "a", "", 102), 7.0),
+            (nested("if false {1} else ", "{a}", "", 84), 7.0),
+            (format!("len([]{})", "[:]".repeat(169)), 0.0),
         ] {
             assert_eq!(result(&text), Ok(Some(expected)), "{text:.60}");
         }
     };
-    let thread = std::thread::Builder::new()
-        .stack_size(1536 << 10)
-        .spawn(run);
+    let thread = std::thread::Builder::new().stack_size(1 << 20).spawn(run);
     thread.unwrap().join().unwrap();
 }
 
@@ -217,33 +235,28 @@ fn a_cost_that_the_trial_run_misses_is_cut_off_later() {
 }
 
 #[test]
-fn a_panic_in_the_interpreter_becomes_an_error() {
-    // The crate panics on a map whose value is not a literal.
-    let error = compile("len({nil: a + 1})").unwrap_err();
-    assert_eq!(
-        error,
-        FormulaError::Evaluation("the interpreter failed on it".into())
-    );
-}
-
-#[test]
-fn random_text_gives_an_error_or_a_finite_number() {
-    let pieces: Vec<_> =
-        "a|down|1|0x|.|e|é|'|\\|+|-|/|*|?|??|:|(|)|[|]|{|}|,|#|$env|let |=|;|max| "
-            .split('|')
-            .collect();
+fn token_soup_and_mutated_formulas_give_an_error_or_a_finite_number() {
+    let pieces = "a down 1 0 0x . e é ' \\ \\u + - / * % ** ? ?? : ( ) [ ] { } , # #acc $env let = ; \
+        | < == not in if else nil 'é' [] 0/0 9223372036854775807";
+    let pieces: Vec<_> = (pieces.split(' ').chain(functions::FUNCTIONS.split(' '))).collect();
+    let examples: Vec<_> = examples().map(|(_, text)| text).collect();
     let mut rng = fastrand::Rng::with_seed(3);
     let mut numbers = 0;
-    for _ in 0..5000 {
-        let text: String = (0..rng.usize(1..8))
-            .map(|_| pieces[rng.usize(..pieces.len())])
-            .collect();
-        if let Ok(Some(number)) = result(&text) {
-            assert!(number.is_finite(), "{text}");
+    for round in 0..20_000 {
+        let (start, edits) = [("", 8), (*rng.choice(&examples).unwrap(), 3)][round % 2];
+        let mut parts: Vec<_> = start.split_inclusive([' ', '(', '[']).collect();
+        for _ in 0..rng.usize(1..edits) {
+            let at = rng.usize(..=parts.len());
+            let end = parts.len().min(at + rng.usize(..2));
+            let gap = ["", " "][rng.usize(..2)];
+            parts.splice(at..end, [*rng.choice(&pieces).unwrap(), gap]);
+        }
+        if let Ok(Some(number)) = result(&parts.concat()) {
+            assert!(number.is_finite(), "{parts:?}");
             numbers += 1;
         }
     }
-    assert!(numbers > 20, "only {numbers} texts were formulas");
+    assert!(numbers > 200, "only {numbers} texts were formulas");
 }
 
 #[test]
@@ -252,4 +265,5 @@ fn a_formula_is_small_and_can_be_shared() {
         size_of::<T>()
     }
     assert!(size_if_shareable::<Formula>() <= 24);
+    assert!(size_of::<Node>() <= 40);
 }

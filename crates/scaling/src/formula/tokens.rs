@@ -1,87 +1,67 @@
-//! Splits a formula into tokens, refusing whatever is not plainly one.
+//! Splits a formula into tokens.
 
-use super::{FormulaError, MAX_LENGTH, MAX_TOKENS};
+use super::error::{FormulaError, MAX_LENGTH, MAX_OPERATORS, MAX_TOKENS, Result};
+use super::value::Value;
 
 /// Longer symbols come before their prefixes.
-const SYMBOLS: [&str; 29] = [
-    "??", "**", "==", "!=", "<=", ">=", "&&", "||", "+", "-", "*", "/", "%", "^", "<", ">", "!",
-    "|", "?", ":", ",", ";", "=", "(", ")", "[", "]", "{", "}",
-];
+const OPERATORS: &str = "?? ** == != <= >= && || + - * / % ^ < > ! | ? and or not in";
+const PUNCTUATION: &str = ": , ; = ( ) [ ] { } let if else";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    Word,
-    Number,
-    /// A string, with its quotes.
-    Quoted,
-    Symbol,
+pub enum Token<'a> {
+    Literal(Value),
+    Name(&'a str),
+    Symbol(&'static str),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Token<'a> {
-    pub kind: Kind,
-    pub text: &'a str,
-    /// Where it starts in the formula, in bytes.
-    pub at: usize,
-}
-
-pub fn split(formula: &str) -> Result<Vec<Token<'_>>, FormulaError> {
-    if formula.len() > MAX_LENGTH {
-        return Err(FormulaError::TooLong);
-    }
-    let mut tokens = Vec::new();
-    let mut rest = skip_blanks(formula)?;
-    while !rest.is_empty() {
-        if rest.starts_with("..") {
-            return Err(FormulaError::Range);
-        }
-        if tokens.len() == MAX_TOKENS {
-            return Err(FormulaError::TooLong);
-        }
-        let (kind, length) = first_token(rest).ok_or_else(|| FormulaError::syntax(rest))?;
-        tokens.push(Token {
-            kind,
-            text: &rest[..length],
-            at: formula.len() - rest.len(),
-        });
-        rest = skip_blanks(&rest[length..])?;
-    }
-    Ok(tokens)
-}
-
-/// Skips white space and comments.
-fn skip_blanks(mut rest: &str) -> Result<&str, FormulaError> {
-    loop {
-        rest = rest.trim_start();
+/// Each token comes with the formula from there on, for error messages.
+pub fn split(formula: &str) -> Result<Vec<(Token<'_>, &str)>> {
+    let (mut tokens, mut operators) = (Vec::new(), 0);
+    let mut rest = formula.trim_start();
+    while !rest.is_empty() && formula.len() <= MAX_LENGTH {
         if let Some(comment) = rest.strip_prefix("//") {
             rest = comment.split_once('\n').map_or("", |(_, after)| after);
         } else if let Some(comment) = rest.strip_prefix("/*") {
             rest = comment.split_once("*/").ok_or(FormulaError::Unfinished)?.1;
+        } else if rest.starts_with("..") {
+            return Err(FormulaError::Range);
         } else {
-            return Ok(rest);
+            let (token, length) = first_token(rest).ok_or_else(|| FormulaError::syntax(rest))?;
+            operators += usize::from(OPERATORS.split(' ').any(|it| it == &rest[..length]));
+            tokens.push((token, rest));
+            rest = &rest[length..];
         }
+        rest = rest.trim_start();
+    }
+    if formula.len() > MAX_LENGTH || tokens.len() > MAX_TOKENS {
+        Err(FormulaError::TooLong)
+    } else if operators > MAX_OPERATORS {
+        Err(FormulaError::TooManyOperators)
+    } else {
+        Ok(tokens)
     }
 }
 
-fn first_token(rest: &str) -> Option<(Kind, usize)> {
+fn first_token(rest: &str) -> Option<(Token<'_>, usize)> {
+    let mut symbols = OPERATORS.split(' ').chain(PUNCTUATION.split(' '));
     match rest.chars().next()? {
-        '0'..='9' | '.' => Some((Kind::Number, number_length(rest)?)),
-        quote @ ('"' | '\'' | '`') => Some((Kind::Quoted, quoted_length(rest, quote)?)),
-        first if first.is_alphabetic() || matches!(first, '_' | '#' | '$') => {
-            let mut tail = rest.char_indices().skip(1);
-            let end = tail.find(|(_, c)| !c.is_alphanumeric() && *c != '_');
-            Some((Kind::Word, end.map_or(rest.len(), |(at, _)| at)))
+        '0'..='9' | '.' => number(rest),
+        quote @ ('"' | '\'' | '`') => string(rest, quote),
+        first if first.is_alphabetic() || "_#$".contains(first) => {
+            let tail = &rest[first.len_utf8()..];
+            let after = tail.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+            let word = rest.strip_suffix(after)?;
+            let token = match word {
+                "nil" => Token::Literal(Value::Nil),
+                "true" | "false" => Token::Literal(Value::Bool(word == "true")),
+                _ => (symbols.find(|it| *it == word)).map_or(Token::Name(word), Token::Symbol),
+            };
+            Some((token, word.len()))
         }
-        _ => {
-            let symbol = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol))?;
-            Some((Kind::Symbol, symbol.len()))
-        }
+        _ => (symbols.find(|it| rest.starts_with(it))).map(|it| (Token::Symbol(it), it.len())),
     }
 }
 
-/// Takes in every adjoining letter and checks the whole, since the crate would read `1orf(x)` as
-/// `1 or f(x)`, a call that nothing here had seen.
-fn number_length(rest: &str) -> Option<usize> {
+fn number(rest: &str) -> Option<(Token<'_>, usize)> {
     let radix = match rest.get(..2) {
         Some("0x" | "0X") => 16,
         Some("0o" | "0O") => 8,
@@ -95,22 +75,29 @@ fn number_length(rest: &str) -> Option<usize> {
     });
     let length = end.map_or(rest.len(), |(at, _)| at);
     let digits = rest[..length].replace('_', "");
-    let valid = match radix {
-        10 => digits.parse::<f64>().is_ok(),
-        _ => i64::from_str_radix(&digits[2..], radix).is_ok(),
+    let value = match radix {
+        10 if digits.contains(['.', 'e', 'E']) => Value::Float(digits.parse().ok()?),
+        10 => Value::Int(digits.parse().ok()?),
+        _ => Value::Int(i64::from_str_radix(&digits[2..], radix).ok()?),
     };
-    valid.then_some(length)
+    Some((Token::Literal(value), length))
 }
 
-fn quoted_length(rest: &str, quote: char) -> Option<usize> {
-    let mut characters = rest.char_indices().skip(1);
+fn string(rest: &str, quote: char) -> Option<(Token<'_>, usize)> {
+    let (mut text, mut chars) = (String::new(), rest[1..].chars());
     loop {
-        match characters.next()? {
-            (at, c) if c == quote => return Some(at + 1),
-            (_, '\\') if quote != '`' => {
-                characters.next();
-            }
-            _ => {}
-        }
+        text.push(match chars.next()? {
+            c if c == quote => break,
+            '\\' if quote != '`' => match chars.next()? {
+                'u' => {
+                    let hex: String = chars.by_ref().take(4).collect();
+                    char::from_u32(u32::from_str_radix(&hex, 16).ok()?)?
+                }
+                c => b"\x08\x0c\n\r\t\\/'\""["bfnrt\\/'\"".find(c)?].into(),
+            },
+            c => c,
+        });
     }
+    let length = rest.len() - chars.as_str().len();
+    Some((Token::Literal(Value::Text(text.into())), length))
 }

@@ -40,7 +40,7 @@ pub enum Desired<'a> {
 pub struct State {
     activity: Activity,
     inherited: Inherited,
-    workload: Workload,
+    workload: WorkloadState,
     /// A push counts as activity until the next poll could have seen the work.
     pushed_until: Option<Box<Instant>>,
     /// Whether the HPA leaves the workload at its idle count. `None` until that is known.
@@ -67,7 +67,7 @@ struct Inherited {
 }
 
 /// What is known of the workload's past.
-enum Workload {
+enum WorkloadState {
     Unknown,
     Asleep,
     Awake(Box<Steering>),
@@ -108,7 +108,7 @@ impl State {
                 settled: is_in_order.then_some(was_active),
                 check_at: None,
             },
-            workload: Workload::Unknown,
+            workload: WorkloadState::Unknown,
             pushed_until: None,
             hpa_rests: None,
             paused_at: status.paused_replica_count,
@@ -149,7 +149,7 @@ impl State {
 
     /// The manifest names another workload.
     pub fn retargeted(&mut self) {
-        (self.workload, self.hpa_rests) = (Workload::Unknown, None);
+        (self.workload, self.hpa_rests) = (WorkloadState::Unknown, None);
     }
 
     /// Reading the replica counts of a lost shard's thousands of workloads takes many seconds, and
@@ -197,7 +197,7 @@ impl State {
 
     /// The last decision between one replica and many, and why a value gave no count.
     pub fn decision(&self) -> Option<(Decision, Option<&Arc<str>>)> {
-        let Workload::Awake(steering) = &self.workload else {
+        let WorkloadState::Awake(steering) = &self.workload else {
             return None;
         };
         Some((steering.decision?, steering.fault()))
@@ -235,15 +235,18 @@ impl State {
             Event::Scaled(change, Ok(())) => {
                 self.scale.clear();
                 (run.replicas, run.prepared) = (Some(Ok(change.to)), None);
-                if let (Workload::Awake(steering), Desired::Scaling(policy, _), Cause::Metrics(..)) =
-                    (&mut self.workload, desired, change.cause)
+                if let (
+                    WorkloadState::Awake(steering),
+                    Desired::Scaling(policy, _),
+                    Cause::Metrics(..),
+                ) = (&mut self.workload, desired, change.cause)
                     && let Some(autoscaler) = &policy.autoscaler
                 {
                     steering.scaled(autoscaler, change, now);
                 }
             }
             Event::Scaled(_, Err(failure)) => {
-                if let (Workload::Awake(steering), FailureKind::Transient) =
+                if let (WorkloadState::Awake(steering), FailureKind::Transient) =
                     (&mut self.workload, failure.kind)
                 {
                     steering.may_have_scaled(now);
@@ -268,14 +271,14 @@ impl State {
     fn while_invalid(&mut self, run: &Run, cause: &Arc<str>, now: Now) -> Step<Effect> {
         // Active becomes Unknown, so the stamp is all that a successor will have.
         self.activity.set_active(false, now.wall);
-        if let Workload::Awake(steering) = &mut self.workload {
+        if let WorkloadState::Awake(steering) = &mut self.workload {
             steering.lapse(now.instant);
         }
         self.conclude(run, Some(Report::invalid(cause.clone())), None, now.instant)
     }
 
     fn while_paused(&mut self, run: &Run, wanted: Option<i32>, now: Instant) -> Step<Effect> {
-        (self.workload, self.hpa_rests) = (Workload::Unknown, None);
+        (self.workload, self.hpa_rests) = (WorkloadState::Unknown, None);
         self.paused_at = self.paused_at.filter(|count| Some(*count) == wanted);
         let Some(to) = wanted else {
             return self.conclude(run, Some(Report::paused(Readiness::Ready)), None, now);

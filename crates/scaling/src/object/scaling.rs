@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    Cause, Change, Effect, Policy, Run, ScaledBy, State, Workload,
+    Cause, Change, Effect, Policy, Run, ScaledBy, State, WorkloadState,
     steering::{Situation, Steer, Steering, exact_count},
 };
 use crate::{
@@ -82,7 +82,7 @@ impl State {
             Action::Hold | Action::CoolDown => self.steer(run, policy, poller, count, now.instant),
         };
         if activation.is_asleep(count) {
-            self.workload = Workload::Asleep;
+            self.workload = WorkloadState::Asleep;
         }
         let change = match steer {
             Steer::Hold => None,
@@ -167,8 +167,8 @@ impl State {
     ) -> Option<Report> {
         let (controls, has_poll) = (policy.controls, poller.last().is_some());
         let steering = match &self.workload {
-            Workload::Awake(steering) => steering.lasting_fault(now).cloned(),
-            Workload::Unknown | Workload::Asleep => None,
+            WorkloadState::Awake(steering) => steering.lasting_fault(now).cloned(),
+            WorkloadState::Unknown | WorkloadState::Asleep => None,
         };
         let steering = steering.map(|it| Readiness::Fault("FailedComputeMetricsReplicas", it));
         let readiness =
@@ -206,13 +206,13 @@ impl State {
         let is_direct = policy.scaled_by == ScaledBy::Direct;
         let exact = autoscaler.filter(|_| !is_direct).and_then(|_| exact());
         let Some(autoscaler) = autoscaler.filter(|_| is_direct || exact.is_some()) else {
-            self.workload = Workload::Unknown;
+            self.workload = WorkloadState::Unknown;
             return Steer::Hold;
         };
-        let mut steering = match std::mem::replace(&mut self.workload, Workload::Unknown) {
-            Workload::Awake(steering) => steering,
-            Workload::Asleep if is_direct => Steering::new(History::default(), count).into(),
-            Workload::Asleep | Workload::Unknown => {
+        let mut steering = match std::mem::replace(&mut self.workload, WorkloadState::Unknown) {
+            WorkloadState::Awake(steering) => steering,
+            WorkloadState::Asleep if is_direct => Steering::new(History::default(), count).into(),
+            WorkloadState::Asleep | WorkloadState::Unknown => {
                 let history = History::begin(count, self.inherited.has_status, now);
                 Steering::new(history, count).into()
             }
@@ -231,7 +231,7 @@ impl State {
             Some(wanted) => steering.complete(&situation, wanted),
             None => steering.steer(&situation, poller),
         };
-        self.workload = Workload::Awake(steering);
+        self.workload = WorkloadState::Awake(steering);
         steer
     }
 
@@ -251,7 +251,7 @@ impl State {
         self.activity.saw_work(now.wall);
         let is_fresh =
             (poller.last()).is_some_and(|it| now.instant < it.ended() + poller.freshness());
-        let is_sized = is_fresh && matches!(self.workload, Workload::Awake(_));
+        let is_sized = is_fresh && matches!(self.workload, WorkloadState::Awake(_));
         if policy.scaled_by == ScaledBy::Direct && !is_sized {
             poller.poll_by(now.instant);
         }

@@ -1,11 +1,18 @@
 //! KEDA's OpenTelemetry instruments, and how each follows from a Prometheus metric.
 
+use opentelemetry_proto::tonic::{
+    common::v1::{AnyValue, KeyValue, any_value::Value},
+    metrics::v1::{
+        self as otlp,
+        AggregationTemporality::Cumulative,
+        HistogramDataPoint, Metric, NumberDataPoint,
+        metric::Data,
+        number_data_point::Value::{AsDouble, AsInt},
+    },
+};
 use prometheus::proto::{Metric as Series, MetricFamily, MetricType};
 
 use self::{Form::*, Labels::*};
-use super::messages::{
-    self, Attribute, CUMULATIVE, Data, HistogramPoint, Metric, Number, NumberPoint,
-};
 
 /// With the longest names that Kubernetes allows, still under the 4 MiB that collectors take.
 const POINTS_PER_REQUEST: usize = 2000;
@@ -73,6 +80,7 @@ pub fn convert(family: &MetricFamily, span: Span) -> impl Iterator<Item = Metric
             description: family.help().into(),
             unit: if name.ends_with(".seconds") { "s" } else { "" }.into(),
             data: Some(data(piece, family.get_field_type(), form, labels, span)),
+            ..Default::default()
         })
     })
 }
@@ -83,68 +91,86 @@ fn data(piece: &[Series], kind: MetricType, form: Form, labels: Labels, span: Sp
             MetricType::COUNTER => series.get_counter().get_value(),
             _ => series.get_gauge().get_value(),
         };
-        NumberPoint {
+        NumberDataPoint {
             attributes: labels.attributes(series),
-            start: span.start,
-            time: span.end,
+            start_time_unix_nano: span.start,
+            time_unix_nano: span.end,
             value: Some(match form {
-                Gauge => Number::Double(value),
-                Millis => Number::Double((value * 1000.0).trunc()),
-                _ => Number::Int(value as i64),
+                Gauge => AsDouble(value),
+                Millis => AsDouble((value * 1000.0).trunc()),
+                _ => AsInt(value as i64),
             }),
+            ..Default::default()
         }
     };
     match form {
-        Gauge | WholeGauge | Millis => Data::Gauge(messages::Gauge {
-            points: piece.iter().map(number).collect(),
+        Gauge | WholeGauge | Millis => Data::Gauge(otlp::Gauge {
+            data_points: piece.iter().map(number).collect(),
         }),
-        Counter | UpDownCounter => Data::Sum(messages::Sum {
-            points: piece.iter().map(number).collect(),
-            temporality: CUMULATIVE,
+        Counter | UpDownCounter => Data::Sum(otlp::Sum {
+            data_points: piece.iter().map(number).collect(),
+            aggregation_temporality: Cumulative.into(),
             is_monotonic: form == Counter,
         }),
-        Histogram => Data::Histogram(messages::Histogram {
-            points: piece.iter().map(|s| histogram(s, labels, span)).collect(),
-            temporality: CUMULATIVE,
+        Histogram => Data::Histogram(otlp::Histogram {
+            data_points: piece.iter().map(|s| histogram(s, labels, span)).collect(),
+            aggregation_temporality: Cumulative.into(),
         }),
     }
 }
 
-fn histogram(series: &Series, labels: Labels, span: Span) -> HistogramPoint {
+fn histogram(series: &Series, labels: Labels, span: Span) -> HistogramDataPoint {
     let histogram = series.get_histogram();
     let (buckets, count) = (histogram.get_bucket(), histogram.get_sample_count());
     let running_totals = buckets.iter().map(|b| b.cumulative_count()).chain([count]);
     let own_count =
         |below: &mut u64, total: u64| Some(total.saturating_sub(std::mem::replace(below, total)));
-    HistogramPoint {
+    HistogramDataPoint {
         attributes: labels.attributes(series),
-        start: span.start,
-        time: span.end,
+        start_time_unix_nano: span.start,
+        time_unix_nano: span.end,
         count,
         sum: Some(histogram.get_sample_sum()),
         bucket_counts: running_totals.scan(0, own_count).collect(),
-        bounds: buckets.iter().map(|b| b.upper_bound()).collect(),
+        explicit_bounds: buckets.iter().map(|b| b.upper_bound()).collect(),
+        ..Default::default()
     }
 }
 
 impl Labels {
-    fn attributes(self, series: &Series) -> Vec<Attribute> {
+    fn attributes(self, series: &Series) -> Vec<KeyValue> {
         let pairs = || series.get_label().iter().map(|l| (l.name(), l.value()));
         let is_job = || pairs().any(|pair| pair == ("type", "scaledjob"));
         let attribute = |(name, value): (&str, &str)| {
             Some(match (self, name) {
-                (Renamed(from, to), _) if name == from => Attribute::text(to, value),
+                (Renamed(from, to), _) if name == from => text(to, value),
                 (OfScaler, "type") => return None,
-                (OfScaler, "scaledObject") if is_job() => Attribute::text("scaledJob", value),
-                (OfScaler, "triggerIndex") if !is_job() => Attribute::text("scalerIndex", value),
+                (OfScaler, "scaledObject") if is_job() => text("scaledJob", value),
+                (OfScaler, "triggerIndex") if !is_job() => text("scalerIndex", value),
                 (OfEmptyResponse, "resourceType") => {
-                    Attribute::flag("isScaledObject", value == "ScaledObject")
+                    flag("isScaledObject", value == "ScaledObject")
                 }
-                (OfEmptyResponse, "ignoreNullValues") => Attribute::flag(name, value == "true"),
-                _ => Attribute::text(name, value),
+                (OfEmptyResponse, "ignoreNullValues") => flag(name, value == "true"),
+                _ => text(name, value),
             })
         };
         pairs().filter_map(attribute).collect()
+    }
+}
+
+pub fn text(key: &str, value: &str) -> KeyValue {
+    key_value(key, Value::StringValue(value.into()))
+}
+
+fn flag(key: &str, value: bool) -> KeyValue {
+    key_value(key, Value::BoolValue(value))
+}
+
+fn key_value(key: &str, value: Value) -> KeyValue {
+    KeyValue {
+        key: key.into(),
+        value: Some(AnyValue { value: Some(value) }),
+        ..Default::default()
     }
 }
 
@@ -158,10 +184,10 @@ mod tests {
         convert(&metric.collect()[0], Span { start: 1, end: 2 }).collect()
     }
 
-    fn points(metric: &Metric) -> &[NumberPoint] {
+    fn points(metric: &Metric) -> &[NumberDataPoint] {
         match &metric.data {
-            Some(Data::Gauge(gauge)) => &gauge.points,
-            Some(Data::Sum(sum)) => &sum.points,
+            Some(Data::Gauge(gauge)) => &gauge.data_points,
+            Some(Data::Sum(sum)) => &sum.data_points,
             other => panic!("{other:?} has no numbers"),
         }
     }
@@ -179,11 +205,11 @@ mod tests {
                 panic!("latency has two instruments");
             };
             let attributes = [(expected[0], "web"), (expected[1], "0")];
-            let attributes = attributes.map(|(key, text)| Attribute::text(key, text));
+            let attributes = attributes.map(|(key, value)| text(key, value));
             assert_eq!(points(seconds)[0].attributes, attributes);
             assert_eq!((&*seconds.unit, &*millis.unit), ("s", ""));
-            assert_eq!(points(seconds)[0].value, Some(Number::Double(0.0125)));
-            assert_eq!(points(millis)[0].value, Some(Number::Double(12.0)));
+            assert_eq!(points(seconds)[0].value, Some(AsDouble(0.0125)));
+            assert_eq!(points(millis)[0].value, Some(AsDouble(12.0)));
         }
     }
 
@@ -195,8 +221,8 @@ mod tests {
         let metrics = converted(&counter);
         let point = &points(&metrics[0])[0];
         let flags = [("ignoreNullValues", true), ("isScaledObject", false)];
-        assert_eq!(point.attributes, flags.map(|(k, v)| Attribute::flag(k, v)));
-        assert_eq!(point.value, Some(Number::Int(3)));
+        assert_eq!(point.attributes, flags.map(|(k, v)| flag(k, v)));
+        assert_eq!(point.value, Some(AsInt(3)));
     }
 
     #[test]
@@ -209,8 +235,8 @@ mod tests {
         let Some(Data::Histogram(sent)) = &converted(&histogram)[0].data else {
             panic!("not a histogram");
         };
-        let point = &sent.points[0];
-        assert_eq!(point.bounds, [1.0, 2.0]);
+        let point = &sent.data_points[0];
+        assert_eq!(point.explicit_bounds, [1.0, 2.0]);
         assert_eq!(point.bucket_counts, [2, 1, 3]);
         assert_eq!((point.count, point.sum), (6, Some(27.0)));
     }

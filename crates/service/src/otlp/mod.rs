@@ -5,19 +5,22 @@
 //! and the next one makes up for it.
 
 mod instruments;
-mod messages;
 mod settings;
 mod transport;
 
 use std::{env, time::Duration};
 
+use opentelemetry_proto::tonic::{
+    collector::metrics::v1::ExportMetricsServiceRequest,
+    common::v1::{InstrumentationScope, KeyValue},
+    metrics::v1::{Metric, ResourceMetrics, ScopeMetrics},
+    resource::v1::Resource,
+};
 use prometheus::IntCounter;
-use prost::Message;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use self::{
-    instruments::Span,
-    messages::{Attribute, ExportRequest, Resource, ResourceMetrics, Scope, ScopeMetrics},
+    instruments::{Span, text},
     settings::Settings,
     transport::Transport,
 };
@@ -29,7 +32,7 @@ const SCOPE: &str = "keda-open-telemetry-metrics";
 pub(crate) struct Exporter {
     transport: Transport,
     interval: Duration,
-    resource: Vec<Attribute>,
+    resource: Vec<KeyValue>,
     started: u64,
     failures: IntCounter,
 }
@@ -39,7 +42,7 @@ impl Exporter {
         let settings = Settings::read(|name| env::var(name).ok())?;
         let resource = settings.resource.iter();
         Ok(Self {
-            resource: resource.map(|(k, v)| Attribute::text(k, v)).collect(),
+            resource: resource.map(|(k, v)| text(k, v)).collect(),
             interval: settings.interval,
             transport: Transport::new(settings)?,
             started: now(),
@@ -83,24 +86,29 @@ impl Exporter {
                 .flat_map(|family| instruments::convert(family, span))
                 .collect::<Vec<_>>()
             {
-                let request = self.request(metric).encode_to_vec();
-                self.transport.send(request).await?;
+                self.transport.send(self.request(metric)).await?;
             }
         }
         gathering.await?;
         Ok(())
     }
 
-    fn request(&self, metric: messages::Metric) -> ExportRequest {
-        ExportRequest {
-            resources: vec![ResourceMetrics {
+    fn request(&self, metric: Metric) -> ExportMetricsServiceRequest {
+        ExportMetricsServiceRequest {
+            resource_metrics: vec![ResourceMetrics {
                 resource: Some(Resource {
                     attributes: self.resource.clone(),
+                    ..Default::default()
                 }),
-                scopes: vec![ScopeMetrics {
-                    scope: Some(Scope { name: SCOPE.into() }),
+                scope_metrics: vec![ScopeMetrics {
+                    scope: Some(InstrumentationScope {
+                        name: SCOPE.into(),
+                        ..Default::default()
+                    }),
                     metrics: vec![metric],
+                    ..Default::default()
                 }],
+                ..Default::default()
             }],
         }
     }

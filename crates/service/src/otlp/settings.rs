@@ -9,8 +9,6 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
 };
 
-const GRPC_METHOD: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protocol {
     Http,
@@ -101,11 +99,9 @@ fn url(endpoint: Option<Variable>, protocol: Protocol, insecure: bool) -> Result
         matches!(url.scheme(), "http" | "https"),
         "{name} must start with http:// or https://"
     );
-    match protocol {
-        Protocol::Grpc => url.set_path(GRPC_METHOD),
-        // The variable for one signal holds the whole URL, and the general one a base.
-        Protocol::Http if name.contains("METRICS") => {}
-        Protocol::Http => url.set_path(&format!("{}/v1/metrics", url.path().trim_end_matches('/'))),
+    // The variable for one signal holds the whole URL, and the general one a base.
+    if protocol == Protocol::Http && !name.contains("METRICS") {
+        url.set_path(&format!("{}/v1/metrics", url.path().trim_end_matches('/')));
     }
     Ok(url)
 }
@@ -167,7 +163,7 @@ mod tests {
         assert_eq!(url(&both), "http://m/a");
         assert_eq!(
             url(&[("ENDPOINT", "c:4317"), ("PROTOCOL", "grpc")]),
-            format!("https://c:4317{GRPC_METHOD}")
+            "https://c:4317/"
         );
         assert_eq!(
             url(&[("ENDPOINT", "c:4318"), ("INSECURE", "true")]),

@@ -10,7 +10,13 @@ permissions:
   packages: write
 
 jobs:
+  ci:
+    uses: ./.github/workflows/ci.yaml
+    permissions:
+      contents: read
+
   image:
+    needs: ci
     strategy:
       matrix:
         include:

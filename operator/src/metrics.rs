@@ -114,7 +114,7 @@ pub fn time_requests(kind: &str, calls: &[HttpCall]) {
 }
 
 pub fn status_code(status: Option<u16>) -> String {
-    status.map_or("error".into(), |code| code.to_string())
+    status.map_or_else(|| "error".into(), |code| code.to_string())
 }
 
 /// Until this is called, as in an observer, requests are not timed.

@@ -1,7 +1,8 @@
 //! Lets identical calls that overlap in time share one result, unless it would be out of date.
 
-use std::{collections::HashMap, hash::Hash, sync::Arc};
+use std::{hash::Hash, sync::Arc};
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -95,8 +96,12 @@ impl<K: Eq + Hash, V: Clone> Seat<'_, K, V> {
     }
 
     pub async fn share<F: Future<Output = V>>(self, call: impl FnOnce(Sent) -> F) -> V {
-        let call = || call(self.sent.clone());
-        self.result.get_or_init(call).await.clone()
+        let result = self.result.clone();
+        result.get_or_init(|| call(self.sent.clone())).await;
+        drop(self);
+        // The last caller needs no copy.
+        let result = Arc::unwrap_or_clone(result).into_inner();
+        result.expect("it was just initialised")
     }
 }
 

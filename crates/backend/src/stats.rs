@@ -2,6 +2,8 @@
 
 use std::{cell::RefCell, sync::Arc, time::Duration};
 
+use futures::FutureExt;
+
 use crate::error::{MAX_MESSAGE_CHARS, one_line};
 
 /// Bounds the record of a read that goes through many pages.
@@ -37,10 +39,9 @@ pub struct EmptyReply {
 
 /// Runs `future`, and reports on the reads that it made.
 pub fn with_stats<F: Future>(future: F) -> impl Future<Output = (F::Output, ReadStats)> {
-    CURRENT.scope(RefCell::default(), async {
-        let output = future.await;
-        (output, CURRENT.with(RefCell::take))
-    })
+    // An `async` block would hold `future` twice.
+    let future = future.map(|output| (output, CURRENT.with(RefCell::take)));
+    CURRENT.scope(RefCell::default(), future)
 }
 
 pub(crate) fn http_call(call: HttpCall) {

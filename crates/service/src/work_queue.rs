@@ -1,8 +1,8 @@
 //! Keys that are due at some time, each worked on by one worker at most.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::Hash;
+use std::{collections::BTreeSet, hash::Hash};
 
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
@@ -25,9 +25,9 @@ struct Inner<K> {
 impl<K> Default for WorkQueue<K> {
     fn default() -> Self {
         let inner = Inner {
-            due: HashMap::new(),
+            due: HashMap::default(),
             order: BTreeSet::new(),
-            taken: HashSet::new(),
+            taken: HashSet::default(),
         };
         Self {
             inner: Mutex::new(inner),

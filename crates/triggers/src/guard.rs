@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::{FutureExt, stream::BoxStream};
 use shoal_backend::{ErrorKind, Metric, Read, ReadError, Reading, Scaler, flights, params::Target};
 
 /// Ends each call in time, and lets through only numbers that an autoscaler can use.
@@ -13,16 +13,18 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    async fn in_time<T>(
+    /// Not `async`, which would hold `call` twice.
+    fn in_time<T>(
         &self,
         call: impl Future<Output = Result<T, ReadError>>,
-    ) -> Result<T, ReadError> {
-        tokio::time::timeout(self.timeout, call)
-            .await
-            .map_err(|_| {
-                let message = format!("timed out: no complete answer within {:?}", self.timeout);
-                ReadError::new(ErrorKind::Timeout, message)
-            })?
+    ) -> impl Future<Output = Result<T, ReadError>> {
+        let timeout = self.timeout;
+        tokio::time::timeout(timeout, call).map(move |outcome| {
+            outcome.unwrap_or_else(|_| {
+                let message = format!("timed out: no complete answer within {timeout:?}");
+                Err(ReadError::new(ErrorKind::Timeout, message))
+            })
+        })
     }
 }
 

@@ -10,8 +10,9 @@ mod record;
 mod scheduler;
 mod status;
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use shoal_cluster::{Key, Labeller, Sharded};
 use shoal_scaling::{Now, activity::Takeover, status::Reasons};

@@ -1,6 +1,6 @@
 //! Runs each object when it is due.
 //!
-//! A run is a task of its own, so a slow call holds up only its own object. Between runs an object
+//! A run that has to wait becomes a task of its own, so a slow call holds up only its own object. Between runs an object
 //! has no task and no timer, only a place in the queue.
 
 use std::{
@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{FutureExt, future::join};
+use futures::{FutureExt, future::join, poll};
 use tokio::task::{JoinSet, coop::consume_budget};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -39,7 +39,7 @@ impl<T: Managed> Controller<T> {
                 continue;
             };
             let controller = self.clone();
-            runs.spawn(async move {
+            let mut run = Box::pin(async move {
                 // A bug that one object sets off must neither spread nor leave it unattended.
                 let run = object.run(&controller.context, &controller.shared);
                 let next = AssertUnwindSafe(run).catch_unwind().await;
@@ -52,6 +52,10 @@ impl<T: Managed> Controller<T> {
                 }
                 controller.queue.done(key);
             });
+            // Most runs only begin a poll or judge one, and end without waiting for anything.
+            if poll!(&mut run).is_pending() {
+                runs.spawn(run);
+            }
             // When thousands are due at once, each would otherwise be a task before any had run.
             consume_budget().await;
         }

@@ -3,8 +3,9 @@
 //! A watch of metadata does not show the count, but it shows the generation, and while that stays
 //! the same so does the count. Nothing is kept of workloads that nobody follows.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use k8s_openapi::api::autoscaling::v1::Scale;
 use kube::{Resource, api::ObjectMeta};
 use shoal_cluster::{Change, Key, digest};

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use foldhash::quality::RandomState;
 use futures::StreamExt;
 use jiff::Timestamp;
 use moka::{Expiry, notification::RemovalCause, policy::EvictionPolicy, sync::Cache};
@@ -89,7 +90,7 @@ struct Entry {
 }
 
 pub struct ScalerCache {
-    entries: Cache<Version, Arc<Entry>>,
+    entries: Cache<Version, Arc<Entry>, RandomState>,
     pub backends: Arc<Backends>,
     pub resolver: Arc<Resolver>,
 }
@@ -106,7 +107,7 @@ impl ScalerCache {
             .eviction_policy(EvictionPolicy::lru())
             .expire_after(Jittered(args.scaler_ttl))
             .eviction_listener(|_, entry: Arc<Entry>, cause| close(&entry, cause))
-            .build();
+            .build_with_hasher(RandomState::default());
         let backends = Arc::new(Backends::new(settings)?);
         Ok(Self {
             entries,

@@ -6,6 +6,7 @@
 //! timeout is set here: a read is cancelled from outside, with whatever is left of these steps.
 
 use std::{
+    borrow::Cow,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -150,14 +151,17 @@ impl Client {
     pub async fn call_once(&self, request: Request) -> Result<Reply, ReadError> {
         self.throttle.wait().await?;
         let _permit = self.queue.wait().await;
-        let Outcome { reply, failure } = self.attempt(request, &Sent::default()).await?;
+        let Outcome { reply, failure } =
+            self.attempt(Cow::Owned(request), &Sent::default()).await?;
         failure.map_or(Ok(reply), Err)
     }
 
     /// Like [`fetch`](Self::fetch), for such a request. It heeds no pause: the caller has its own.
-    pub async fn fetch_once(&self, mut request: Request) -> Result<Reply, ReadError> {
+    pub async fn fetch_once(&self, request: Request) -> Result<Reply, ReadError> {
         let _permit = self.queue.wait().await;
-        self.account.send(&mut request, &Sent::default()).await
+        self.account
+            .send(&mut Cow::Owned(request), &Sent::default())
+            .await
     }
 
     /// The error in a reply whose status is a success, as GraphQL gives them.
@@ -194,7 +198,7 @@ impl Client {
         };
         let was_healthy = &self.account.was_healthy;
         loop {
-            let outcome = self.attempt(request.clone(), &sent).await;
+            let outcome = self.attempt(Cow::Borrowed(request), &sent).await;
             let failure = (outcome.as_ref()).map_or_else(Some, |it| it.failure.as_ref());
             match failure.map(ReadError::kind) {
                 None => was_healthy.store(true, Relaxed),
@@ -210,7 +214,11 @@ impl Client {
         }
     }
 
-    async fn attempt(&self, mut request: Request, sent: &Sent) -> Result<Outcome, ReadError> {
+    async fn attempt(
+        &self,
+        mut request: Cow<'_, Request>,
+        sent: &Sent,
+    ) -> Result<Outcome, ReadError> {
         let reply = self.account.send(&mut request, sent).await?;
         let error = (reply.success().err()).filter(|_| reply.status != StatusCode::NOT_MODIFIED);
         let Some(error) = error else {
@@ -267,9 +275,9 @@ impl Account {
         })
     }
 
-    async fn send(&self, request: &mut Request, sent: &Sent) -> Result<Reply, ReadError> {
+    async fn send(&self, request: &mut Cow<'_, Request>, sent: &Sent) -> Result<Reply, ReadError> {
         if let Some(signer) = &self.signer {
-            signer.sign(request).await?;
+            signer.sign(request.to_mut()).await?;
         }
         sent.record();
         self.transport.send(request).await

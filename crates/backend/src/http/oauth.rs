@@ -1,6 +1,7 @@
 //! Fetches tokens by OAuth2's client-credentials grant (RFC 6749, section 4.4).
 
 use std::{
+    borrow::Cow,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -100,8 +101,8 @@ impl Tokens {
     }
 
     async fn ask(&self, login_in_form: bool) -> Result<Reply, ReadError> {
-        let mut request = self.request(login_in_form).map_err(ReadError::reply)?;
-        self.transport.send(&mut request).await
+        let request = self.request(login_in_form).map_err(ReadError::reply)?;
+        self.transport.send(&mut Cow::Owned(request)).await
     }
 
     fn request(&self, login_in_form: bool) -> Result<Request, crate::params::Invalid> {

@@ -67,14 +67,15 @@ impl Transport {
     }
 
     /// Any status is a [`Reply`]. The endpoint's query is added to `request`.
-    pub async fn send(&self, request: &mut Request) -> Result<Reply, ReadError> {
+    pub async fn send(&self, request: &mut Cow<'_, Request>) -> Result<Reply, ReadError> {
         for (name, value) in &self.endpoint.query {
             request
+                .to_mut()
                 .url
                 .query_pairs_mut()
                 .append_pair(name, value.expose());
         }
-        let mut request = Cow::Borrowed(&*request);
+        let mut request = Cow::Borrowed(&**request);
         for _ in 0..=MAX_REDIRECTS {
             self.check_destination(&request).await?;
             let reply = self.exchange(&request).await?;

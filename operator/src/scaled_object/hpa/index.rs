@@ -1,11 +1,11 @@
 //! The little that is kept of each HPA in the shard's slots.
 
 use std::{
-    collections::HashMap,
     hash::{Hash, Hasher},
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use futures::StreamExt;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
 use kube::api::ObjectMeta;

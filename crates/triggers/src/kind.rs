@@ -28,7 +28,7 @@ pub trait Planner: Parameters {
 pub(crate) struct About {
     /// The trigger's `type`.
     pub name: &'static str,
-    /// KEDA's Go type, which its metrics use as a label.
+    /// KEDA's Go type, which its metrics use as a label. For a type that KEDA lacks, make up the like.
     pub keda_name: &'static str,
     /// Markdown for the reference.
     pub summary: &'static str,

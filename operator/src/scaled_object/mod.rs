@@ -1,5 +1,8 @@
 //! One ScaledObject, from its manifest to its workload's replica count.
 //!
+//! The coordinator's `labelling` gives the object its slot. [`crate::controller`] then sees it in
+//! its `intake`, and its `scheduler` calls `run` below. The last step is a write in [`crate::targets`].
+//!
 //! When something has changed, `reconcile` turns the manifest into a [`Plan`]. Then each run asks
 //! [`shoal_scaling::object`] what to do, step by step. The `writer` carries that out and keeps the
 //! `status` true; in a shard that only watches, the `observer` compares it with the cluster instead.
@@ -154,6 +157,7 @@ impl Run<'_> {
     }
 
     /// The next step that takes time. Reads are begun here, under the lock that they are decided under.
+    /// When one brings news, `triggers::reader` queues the object again with [`Reason::Decide`].
     fn decide(&mut self, phase: &Phase<Plan>, mut event: Event) -> Step<Effect> {
         let decisions = &mut self.state.decisions;
         let plan = match phase {

@@ -81,7 +81,7 @@ impl Budget {
             state.enqueue(holder, self.floor())
         };
         // Boxed, since it is rare and would otherwise enlarge the future of every caller.
-        Box::pin(self.wait(receiver, is_over_share.then_some(namespace))).await
+        Box::pin(self.wait(holder, receiver, is_over_share.then_some(namespace))).await
     }
 
     pub fn try_acquire(self: &Arc<Self>, namespace: &str) -> Option<Permit> {
@@ -127,11 +127,24 @@ impl Budget {
         })
     }
 
-    async fn wait(&self, mut receiver: oneshot::Receiver<Permit>, blamed: Option<&str>) -> Permit {
+    async fn wait(
+        &self,
+        holder: u64,
+        mut receiver: oneshot::Receiver<Permit>,
+        blamed: Option<&str>,
+    ) -> Permit {
         let _waiting = deadline::waiting();
         let permit = match timeout(LONG_WAIT, &mut receiver).await {
             Ok(permit) => permit,
             Err(_) => {
+                // Whoever comes first in a crowd gets several permits, but does not keep them.
+                let held = self
+                    .state
+                    .lock()
+                    .holders
+                    .get(&holder)
+                    .map_or(0, |it| it.held);
+                let blamed = blamed.filter(|_| held > self.floor());
                 let _wait =
                     (blamed.zip(self.name)).map(|(namespace, name)| Wait::begin(namespace, name));
                 receiver.await
@@ -202,11 +215,16 @@ impl Drop for Permit {
 
 #[cfg(test)]
 mod tests {
-    use std::{iter::from_fn, task::Poll};
+    use std::{
+        iter::{from_fn, repeat_n},
+        task::Poll,
+        time::Duration,
+    };
 
-    use futures::{FutureExt, poll};
+    use futures::{FutureExt, future::join_all, poll};
 
     use super::*;
+    use crate::throttled;
 
     fn take_all(budget: &Arc<Budget>, namespace: &str) -> Vec<Permit> {
         from_fn(|| budget.try_acquire(namespace)).collect()
@@ -239,6 +257,28 @@ mod tests {
         }
         drop(held);
         assert!(poll!(newcomer).is_ready());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_namespace_that_keeps_more_than_its_share_is_throttled() {
+        let crowd = async |prefix, namespaces, calls_each| {
+            let budget = Budget::new("tests", 12);
+            let names = Vec::from_iter((0..namespaces).map(|it| format!("{prefix}-{it}")));
+            let call = async |name: &String| {
+                let _permit = budget.acquire(name).await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            };
+            join_all(
+                names
+                    .iter()
+                    .flat_map(|it| repeat_n(it, calls_each))
+                    .map(call),
+            )
+            .await;
+            names.iter().filter_map(|it| throttled::by(it)).count()
+        };
+        assert_eq!(crowd("alone", 1, 2000).await, 1);
+        assert_eq!(crowd("alike", 500, 20).await, 0);
     }
 
     #[tokio::test]

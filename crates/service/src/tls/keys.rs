@@ -1,8 +1,9 @@
 //! One certificate, its key, and the authorities that are trusted beside it.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Range, sync::Arc};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use rustls::{
     RootCertStore,
     client::{WebPkiServerVerifier, danger::ServerCertVerifier, verify_server_name},
@@ -19,12 +20,17 @@ pub(super) const PARTS: [&str; 3] = [CERTIFICATE, KEY, AUTHORITIES];
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
 
+/// A check costs as much as ten polls, and every probe asks for one.
+const CHECK_HOLDS: SignedDuration = SignedDuration::from_mins(5);
+
 pub struct Keys {
     pub(super) own: Arc<CertifiedKey>,
     pub(super) servers: Arc<WebPkiServerVerifier>,
     clients: Arc<dyn ClientCertVerifier>,
     authorities: Vec<CertificateDer<'static>>,
     expires: Timestamp,
+    /// The times for which the last check that passed stands.
+    checked: Mutex<Range<Timestamp>>,
 }
 
 impl Keys {
@@ -50,6 +56,7 @@ impl Keys {
             clients: clients.build().map_err(|_| Error::Malformed(AUTHORITIES))?,
             authorities,
             expires,
+            checked: Mutex::default(),
         })
     }
 
@@ -59,11 +66,16 @@ impl Keys {
 
     /// Whether a process with these keys would accept itself, as server and as client.
     pub fn check(&self, now: Timestamp) -> Result<(), Error> {
+        if self.checked.lock().contains(&now) {
+            return Ok(());
+        }
+        let holds = now..self.expires.min(now + CHECK_HOLDS);
         let now = UnixTime::since_unix_epoch(now.as_duration().unsigned_abs());
         let (leaf, intermediates) = (&self.own.cert[0], &self.own.cert[1..]);
         self.verify_peer(leaf, intermediates, now)?;
         self.servers
             .verify_server_cert(leaf, intermediates, &peer_name(), &[], now)?;
+        *self.checked.lock() = holds;
         Ok(())
     }
 

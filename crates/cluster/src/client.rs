@@ -15,7 +15,6 @@ use futures::{StreamExt, stream::BoxStream};
 use kube::{
     Api, Client, Config, Resource,
     api::{ApiResource, ListParams, PostParams},
-    client::ClientBuilder,
     config::Kubeconfig,
     core::{DynamicResourceScope, NamespaceResourceScope},
     runtime::watcher,
@@ -28,7 +27,7 @@ use tokio::{sync::watch::Sender, time::timeout};
 use tower::timeout::TimeoutLayer;
 
 use crate::{
-    Change, Error, Priority, Watchable, observer, paged,
+    Change, Error, Priority, Watchable, connections, observer, paged,
     throttle::Throttle,
     watch::{Cursor, LONGEST_SILENCE, Start, follow, merge},
 };
@@ -100,7 +99,7 @@ impl ClusterArgs {
         };
         // A retry could land after the fence that allowed the first attempt has closed.
         config.default_retry = false;
-        let builder = ClientBuilder::try_from(config).context("cannot use the kubeconfig")?;
+        let builder = connections::builder(config).context("cannot use the kubeconfig")?;
         let builder = builder.with_layer(&TimeoutLayer::new(LONGEST_SILENCE));
         Ok(self.with_client(match self.observe_only {
             true => builder

@@ -2,6 +2,7 @@
 //! deadline, and watches keep nothing.
 
 mod client;
+mod connections;
 mod error;
 pub mod events;
 pub mod identity;

@@ -1,6 +1,6 @@
 //! Takes a request to its server and follows redirects, as far as its credentials may go.
 
-use std::{borrow::Cow, sync::Arc, time::Instant};
+use std::{borrow::Cow, pin::pin, sync::Arc, time::Instant};
 
 use http::{
     HeaderValue, Method,
@@ -85,7 +85,9 @@ impl Transport {
         let mut request = Cow::Borrowed(&**request);
         for _ in 0..=MAX_REDIRECTS {
             self.check_destination(&request).await?;
-            let reply = self.exchange(&request, allowance).await?;
+            let reply = (self.wire)
+                .in_turn(pin!(self.exchange(&request, allowance)))
+                .await?;
             match redirect(&request, &reply) {
                 Some(url) if request.url.scheme() == "https" && url.scheme() != "https" => {
                     return Err(ReadError::reply(format!(

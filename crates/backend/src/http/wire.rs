@@ -2,7 +2,7 @@
 //!
 //! They are hyper's, since reqwest's layers cost a tenth of a poll. reqwest serves where there is a proxy.
 
-use std::{future::ready, net::IpAddr, time::Duration};
+use std::{future::ready, net::IpAddr, pin::Pin, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use http::{
@@ -24,6 +24,7 @@ use reqwest::{
     redirect::Policy,
 };
 use rustls::ClientConfig;
+use tokio::{sync::Semaphore, time::timeout};
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
 
@@ -45,6 +46,11 @@ const WINDOW: u32 = 256 << 10;
 /// Replies that wait must not fill it, or they would hold up the others on their HTTP/2 connection.
 const CONNECTION_WINDOW: u32 = 256 * WINDOW;
 
+/// Each request in flight needs a connection of 30 KiB. Of a server that answers quickly, this many are enough.
+const FEW: usize = 8;
+/// For one of those few to be free, and for the answer.
+const QUICK: Duration = Duration::from_millis(25);
+
 type Sending = BoxFuture<'static, Result<Response<Body>, BoxError>>;
 
 type Sender = Box<dyn Fn(Request<Body>) -> Sending + Send + Sync>;
@@ -55,6 +61,7 @@ pub(super) struct Wire {
     /// Keeps no connection, which over HTTP/2 is the only way to have one close.
     unpooled: Sender,
     most_open: usize,
+    few: Semaphore,
 }
 
 pub(super) struct Route<'a> {
@@ -94,6 +101,7 @@ impl Wire {
             pooled: sender(idle_connections(settings))?,
             unpooled: sender(0)?,
             most_open: settings.totals.connections,
+            few: Semaphore::new(FEW),
         })
     }
 
@@ -174,7 +182,7 @@ impl Wire {
             let (https, to) = (https.clone(), origin.clone().unwrap_or(to));
             Box::pin(async move {
                 check_address(&to, is_forbidden)?;
-                tokio::time::timeout(CONNECT_TIMEOUT, https.oneshot(to)).await?
+                timeout(CONNECT_TIMEOUT, https.oneshot(to)).await?
             })
         });
         let client = legacy::Client::builder(TokioExecutor::new())
@@ -200,6 +208,18 @@ impl Wire {
                 .map(|it| Ok(it?.map(Body::wrap)))
                 .boxed()
         }))
+    }
+
+    /// Has the exchanges of a burst follow each other on a few connections, unless that takes long.
+    pub async fn in_turn<T>(&self, mut exchange: Pin<&mut impl Future<Output = T>>) -> T {
+        let on_one_of_few = async {
+            let _turn = self.few.acquire().await;
+            exchange.as_mut().await
+        };
+        match timeout(QUICK, on_one_of_few).await {
+            Ok(outcome) => outcome,
+            Err(_) => exchange.await,
+        }
     }
 
     pub fn send(&self, request: Request<Body>) -> Sending {
@@ -245,7 +265,10 @@ fn is_local(origin: &Url) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use tokio::{net::TcpListener, time::timeout};
+    use std::{cell::Cell, pin::pin};
+
+    use futures::future::join_all;
+    use tokio::net::TcpListener;
 
     use super::*;
     use crate::{Backends, ReadError, tls::Tls};
@@ -258,6 +281,30 @@ mod tests {
             ("https://[::1]:8443/", ("::1", 8443)),
         ] {
             assert_eq!(host_and_port(&Uri::from_static(uri)), dialled);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_takes_few_connections_unless_the_server_is_slow() {
+        let backends = Backends::new(Settings::default()).unwrap();
+        let route = Route {
+            origin: &"http://localhost".parse().unwrap(),
+            host: None,
+            is_forbidden: |_| true,
+            is_direct: true,
+        };
+        let tls = backends.tls(&Tls::default()).unwrap();
+        let wire = Wire::new(&route, tls, backends.settings()).unwrap();
+        for (millis, expected) in [(1, FEW), (1000, 64)] {
+            let (open, most) = (Cell::new(0), Cell::new(0));
+            let exchange = async || {
+                open.update(|it| it + 1);
+                most.update(|it| it.max(open.get()));
+                tokio::time::sleep(Duration::from_millis(millis)).await;
+                open.update(|it| it - 1);
+            };
+            join_all((0..64).map(async |_| wire.in_turn(pin!(exchange())).await)).await;
+            assert_eq!(most.get(), expected);
         }
     }
 

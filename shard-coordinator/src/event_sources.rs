@@ -43,7 +43,7 @@ pub async fn lead(cluster: &Cluster, events: &CloudEvents, collector: &ReportCol
                 }
             }
         }
-        shoal_service::clock::sleep_about(pause).await;
+        shoal_service::clock::next_tick(pause).await;
     }
 }
 

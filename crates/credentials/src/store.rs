@@ -155,7 +155,7 @@ impl Store {
     /// moka frees expired reads only when it is used. Never returns.
     pub async fn sweep(&self) {
         loop {
-            shoal_service::clock::sleep_about(SHARE_FOR / 6).await;
+            shoal_service::clock::next_tick(SHARE_FOR / 5).await;
             self.recent.run_pending_tasks();
             self.fetcher.vaults.sweep();
         }

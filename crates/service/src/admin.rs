@@ -35,7 +35,7 @@ pub(crate) fn routes(
 pub(crate) async fn log_readiness(ready: impl Fn() -> Result<(), String>) {
     let mut last = Ok(());
     loop {
-        crate::clock::sleep_about(READINESS_EVERY).await;
+        crate::clock::next_tick(READINESS_EVERY).await;
         let now = ready();
         match &now {
             _ if now == last => {}

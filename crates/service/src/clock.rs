@@ -1,4 +1,4 @@
-//! The whole seconds on which polls and chores begin.
+//! The ticks on which polls and chores begin.
 //!
 //! Waking an idle process costs more than most of what it wakes for, so all that can waits for the same tick.
 
@@ -9,15 +9,15 @@ use std::{
 
 use tokio::time::{Sleep, sleep_until};
 
-/// One of the ticks.
+/// A tick of every period.
 pub fn origin() -> Instant {
     static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
     *ORIGIN
 }
 
-/// Sleeps until the tick that is nearest to `pause` from now. That must be a second or more.
-pub fn sleep_about(pause: Duration) -> Sleep {
+/// Sleeps until the next multiple of `period`. Chores whose periods are multiples of each other meet there.
+pub fn next_tick(period: Duration) -> Sleep {
     let origin = tokio::time::Instant::from_std(origin());
-    let seconds = (origin.elapsed() + pause).as_secs_f64().round();
-    sleep_until(origin + Duration::from_secs_f64(seconds))
+    let past = origin.elapsed().as_nanos() / period.as_nanos();
+    sleep_until(origin + period * (past as u32 + 1))
 }

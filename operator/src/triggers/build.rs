@@ -153,7 +153,9 @@ impl ScalerCache {
 
         let reader = match old {
             Some(old) if *old.specs == *specs => old.clone(),
-            _ => request.reader(specs.into(), builder.cohorts, old).into(),
+            _ => request
+                .reader(specs.into(), builder.cohorts, old, self.len())
+                .into(),
         };
         if previous.is_some_and(|old| old.credentials != builder.credentials) {
             // What the triggers last said came from other scalers.
@@ -321,12 +323,13 @@ impl BuildRequest<'_> {
         counts.max().unwrap_or(0)
     }
 
-    /// Failures carry over from the `old` reader, or else from the status.
+    /// Failures carry over from the `old` reader, or else from the status. The shard has so many `objects`.
     fn reader(
         &self,
         specs: Arc<[MetricSpec]>,
         cohorts: Vec<u64>,
         old: Option<&Arc<Reader>>,
+        objects: usize,
     ) -> Reader {
         let failures = |spec: &MetricSpec| {
             let Some(old) = old else {
@@ -337,8 +340,8 @@ impl BuildRequest<'_> {
         };
         let interval = polling_interval(self.polling_interval);
         // The low bits choose the slot, and so are alike within a shard.
-        let (membership, phase) =
-            Membership::join(cohorts, (self.notifier.key.digest() >> 32) as u32);
+        let own = Schedule::phase((self.notifier.key.digest() >> 32) as u32, interval, objects);
+        let (membership, phase) = Membership::join(cohorts, own);
         let schedule = Schedule::new(interval, clock::origin(), phase);
         let failures = specs.iter().map(failures).collect();
         let poller = Poller::new(schedule, self.combination, failures, Instant::now());

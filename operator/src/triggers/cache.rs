@@ -26,7 +26,7 @@ use crate::{
     metrics::METRICS,
 };
 
-const SWEEP: Duration = Duration::from_secs(1);
+const SWEEP: Duration = Duration::from_secs(3);
 
 /// An object's uid and generation.
 type Version = (Arc<str>, i64);
@@ -125,7 +125,7 @@ impl ScalerCache {
     pub async fn run(&self) {
         let sweep = async {
             loop {
-                shoal_service::clock::sleep_about(SWEEP).await;
+                shoal_service::clock::next_tick(SWEEP).await;
                 self.entries.run_pending_tasks();
                 self.backends.sweep();
             }

@@ -86,7 +86,7 @@ impl ReportCollector {
         let ask = async {
             loop {
                 self.reports().scope = cluster.scope();
-                tokio::join!(self.round(), shoal_service::clock::sleep_about(EVERY));
+                tokio::join!(self.round(), shoal_service::clock::next_tick(EVERY));
             }
         };
         tokio::join!(follow, ask);

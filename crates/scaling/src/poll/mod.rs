@@ -6,6 +6,7 @@
 mod hpa;
 mod poller;
 mod round;
+mod schedule;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,8 @@ use std::time::Instant;
 
 pub use self::{
     hpa::Answering,
-    poller::{Combination, Poller, Reads, Reply, Schedule},
+    poller::{Combination, Poller, Reads, Reply},
+    schedule::Schedule,
 };
 use crate::TargetType;
 

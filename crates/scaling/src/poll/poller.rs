@@ -2,18 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Outcome, Poll, Reading, Sample, round::Round};
+use super::{Outcome, Poll, Reading, Sample, Schedule, round::Round};
 
 /// Work may have arrived since a reading that is older than this, or than the polling interval.
 pub(super) const FRESH: Duration = Duration::from_secs(5);
 
 /// A poll that takes longer than this is not waited for by what needs only one of its triggers.
 const STALL: Duration = Duration::from_millis(500);
-
-/// Polls start on ticks, so that several share the cost of waking the process. An interval has at
-/// least this many, at most this far apart.
-const TICKS: u32 = 10;
-const LONGEST_TICK: Duration = Duration::from_secs(1);
 
 /// What is made of an object's triggers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,15 +17,6 @@ pub enum Combination {
     Largest,
     Formula,
     Jobs,
-}
-
-/// Each object polls at its own offset in the interval, so that a shard's polls are spread evenly
-/// however its objects arrived.
-#[derive(Clone, Copy, Debug)]
-pub struct Schedule {
-    interval: Duration,
-    /// Any one of the times at which the object polls.
-    anchor: Instant,
 }
 
 /// Reads that must all be begun at once, for the same instant.
@@ -92,28 +78,6 @@ pub(super) struct Slot {
     pub first: Option<Sample>,
     /// Of the last read since.
     pub later: Option<Sample>,
-}
-
-impl Schedule {
-    /// `origin` is the same for the whole process, and `phase` is any number. With an equal one, two
-    /// objects poll together, also where one's interval is a multiple of the other's.
-    pub fn new(interval: Duration, origin: Instant, phase: u32) -> Self {
-        let interval = interval.max(Duration::from_secs(1));
-        let tick = (interval / TICKS).min(LONGEST_TICK).as_millis();
-        let offset = u128::from(phase) % interval.as_millis() / tick * tick;
-        let anchor = origin + (interval - Duration::from_millis(offset as u64));
-        Self { interval, anchor }
-    }
-
-    pub(super) fn after(&self, now: Instant) -> Instant {
-        match now.checked_duration_since(self.anchor) {
-            None => self.anchor,
-            Some(past) => {
-                let into = past.as_nanos() % self.interval.as_nanos();
-                now + self.interval - Duration::from_nanos(into as u64)
-            }
-        }
-    }
 }
 
 impl Poller {

@@ -83,7 +83,11 @@ fn objects_that_arrive_together_spread_their_polls_and_then_keep_the_interval() 
     let (now, mut ticks) = (origin + interval, std::collections::BTreeSet::new());
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..9000 {
-        let schedule = Schedule::new(interval, origin, random.u32(..));
+        let schedule = Schedule::new(
+            interval,
+            origin,
+            Schedule::phase(random.u32(..), interval, 1000),
+        );
         let next = schedule.after(now);
         per_second[((next - now).as_secs() % 30) as usize] += 1;
         ticks.insert(next);

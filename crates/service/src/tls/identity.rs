@@ -13,9 +13,9 @@ use prometheus::IntGauge;
 use tokio::sync::watch;
 
 use super::{Error, Keys, keys::PARTS};
-use crate::{clock::sleep_about, metrics};
+use crate::{clock::next_tick, metrics};
 
-const REREAD_EVERY: Duration = Duration::from_secs(5);
+const REREAD_EVERY: Duration = Duration::from_secs(3);
 
 static EXPIRY: LazyLock<IntGauge> = LazyLock::new(|| {
     metrics::gauge(
@@ -118,7 +118,7 @@ impl Identity {
     pub async fn follow_folder(&self, folder: &Path) {
         let mut offered = None;
         loop {
-            sleep_about(REREAD_EVERY).await;
+            next_tick(REREAD_EVERY).await;
             // Parsing a key costs as much as ten polls.
             let contents = Some(PARTS.map(|part| fs::read(folder.join(part)).ok()));
             if contents != offered {

@@ -36,8 +36,8 @@ const FIELD: &str = "spec.scaleTargetRef";
 /// As KEDA's, so that a rule which has Argo CD ignore its counts covers Shoal's.
 const FIELD_MANAGER: &str = "keda";
 
-/// Between two checks of workloads that are probably in order: half of the default rate limit.
-const CHECK_EVERY: Duration = Duration::from_millis(10);
+/// Between two checks of workloads that are probably in order: during an update, all shards make them at once.
+const CHECK_EVERY: Duration = Duration::from_millis(25);
 
 pub struct Targets {
     cluster: Cluster,

@@ -8,11 +8,13 @@ mod effect;
 mod policy;
 mod scaling;
 mod steering;
+#[cfg(test)]
+mod tests;
 mod trial;
 
 use std::{sync::Arc, time::Instant};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use shoal_api::{ConditionType, ScaledObjectStatus};
 
 use self::steering::Steering;
@@ -28,6 +30,9 @@ use crate::{
     retry::FailureKind,
     status::{ActiveState, Readiness, Report},
 };
+
+/// A status is written before its workload is woken, and for this long the second write may be outstanding.
+const WAKING: SignedDuration = SignedDuration::from_mins(1);
 
 /// What the manifest has come to.
 pub enum Desired<'a> {
@@ -96,7 +101,10 @@ impl State {
         let (conditions, stamp) = (&status.conditions, status.last_active_time.as_ref());
         let left = ActiveState::of(conditions);
         let was_active = left.is_some_and(ActiveState::is_active);
-        let is_in_order = conditions.is_true(ConditionType::Ready)
+        let is_waking =
+            was_active && stamp.is_some_and(|it| takeover.at.duration_since(it.0) < WAKING);
+        let is_in_order = !is_waking
+            && conditions.is_true(ConditionType::Ready)
             && !conditions.is_true(ConditionType::Paused)
             && !conditions.is_true(ConditionType::Fallback)
             && status.original_replica_count.is_some()
@@ -173,8 +181,10 @@ impl State {
             _ => has_hpa && policy.hpa_idle_count().is_none(),
         };
         if settled.is_some() && policy.is_some_and(is_looked_after) {
-            // Nobody else follows a direct object's metrics, so it waits only for its first poll.
-            if settled == Some(true) && policy.is_some_and(|it| it.mode == Mode::Direct) {
+            // No poll can tell that such an object's count is enough, so it waits only for its first.
+            let needs_count =
+                |it: &Policy| it.mode == Mode::Direct && (it.has_resources || it.is_narrowed);
+            if settled == Some(true) && policy.is_some_and(needs_count) {
                 return true;
             }
             (self.inherited.settled, self.inherited.check_at) = (settled, Some(book().into()));

@@ -270,7 +270,11 @@ impl State {
         let active = self.assess(policy, poller, 1, now).active || policy.controls.force_activation;
         let is_sound = poller.last().is_none_or(|poll| poll.has_every_value());
         let agrees = active == was_active || !active && poller.last().is_none();
-        if !(agrees && is_sound && now.instant < until) {
+        // Nobody else follows a direct object's metrics.
+        let may_need_more = active
+            && policy.mode == Mode::Direct
+            && !is_content_at_minimum(policy, poller, now.instant);
+        if !(agrees && is_sound && now.instant < until) || may_need_more {
             (self.inherited.settled, self.inherited.check_at) = (None, None);
         }
         self.inherited.settled.is_some()
@@ -288,6 +292,22 @@ impl State {
         let next = until.map_or(poll, |until| until.min(poll));
         self.conclude(run, report, Some(next), now.instant)
     }
+}
+
+/// Whether the last poll asks for no more than an awake workload has in any case.
+fn is_content_at_minimum(policy: &Policy, poller: &Poller, now: Instant) -> bool {
+    let poll = poller.last().filter(|_| !poller.is_stalled(now));
+    (policy.autoscaler.as_deref().zip(poll)).is_some_and(|(autoscaler, poll)| {
+        let at_minimum = Situation {
+            policy,
+            autoscaler,
+            count: autoscaler.bounded(0),
+            ready_pods: None,
+            usage: None,
+            now,
+        };
+        Steering::wanted(&at_minimum, &poll.samples).is_ok_and(|it| it <= at_minimum.count)
+    })
 }
 
 /// Work may have arrived since a poll that is most of an interval old, so no replica is removed on

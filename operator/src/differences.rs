@@ -4,6 +4,7 @@
 
 use std::time::{Duration, Instant};
 
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use shoal_api::{ConditionStatus, ConditionType, Conditions};
 use shoal_cluster::{Sharded, WRITE_REFUSED};
@@ -28,9 +29,9 @@ pub enum Aspect {
 #[derive(Default)]
 pub struct Findings(Vec<(Aspect, String)>);
 
-/// What differs for one object, and since when.
+/// What differs for one object, and since when. Only an observer makes room for any.
 #[derive(Default)]
-pub struct Differences(Mutex<Box<[Difference]>>);
+pub struct Differences(OnceBox<Mutex<Vec<Difference>>>);
 
 #[derive(Clone)]
 pub struct Difference {
@@ -91,8 +92,14 @@ impl Findings {
 
 impl Differences {
     pub fn lasting(&self) -> Vec<Difference> {
-        let all = self.0.lock();
-        all.iter().filter(|it| it.has_lasted).cloned().collect()
+        let Some(all) = self.0.get() else {
+            return Vec::new();
+        };
+        all.lock()
+            .iter()
+            .filter(|it| it.has_lasted)
+            .cloned()
+            .collect()
     }
 
     /// Takes in a look at an object that is polled each `interval`. Returns when to look again, to
@@ -105,7 +112,8 @@ impl Differences {
         found: Findings,
     ) -> Option<Instant> {
         let (now, grace) = (Instant::now(), context.observe_grace + 2 * interval);
-        let (kind, object, mut all) = (K::KIND, record.key(), self.0.lock());
+        let (kind, object) = (K::KIND, record.key());
+        let mut all = self.0.get_or_init(Box::default).lock();
         for gone in all.iter().filter(|it| it.has_lasted) {
             if found.0.iter().all(|(aspect, _)| *aspect != gone.aspect) {
                 tracing::info!(kind, %object, aspect = gone.aspect.name(), "agrees again");

@@ -64,6 +64,53 @@ async fn the_hpa_follows_its_object_and_is_put_right_when_others_change_it() -> 
 }
 
 #[tokio::test]
+async fn an_edit_costs_no_read_of_the_hpa_and_loses_no_finalizer() -> Result<()> {
+    play("updates", async |scene| {
+        let set_maximum = async |count: i32| {
+            scene
+                .edit("web", json!({"spec": {"maxReplicaCount": count}}))
+                .await?;
+            scene
+                .wait_for_hpa("keda-hpa-web", "/spec/maxReplicas", json!(count))
+                .await
+        };
+        let reads = || {
+            let requests = scene.requests()?.into_iter();
+            anyhow::Ok(
+                requests
+                    .filter(|it| it.resource == "horizontalpodautoscalers" && !it.is_write())
+                    .count(),
+            )
+        };
+        // At zero, the HPA controller soon stops writing to it.
+        scene.workload("web", 0, 0.0, json!({})).await?;
+        scene
+            .wait_for_reason("web", "HPAActive", "ScalingDisabled")
+            .await?;
+        let before = reads()?;
+        set_maximum(7).await?;
+        assert_eq!(reads()?, before);
+
+        let finalizers = json!(["example.com/audit"]);
+        let patch = Patch::Merge(json!({"metadata": {"finalizers": finalizers}}));
+        let hpas = scene.api::<HorizontalPodAutoscaler>();
+        hpas.patch("keda-hpa-web", &Default::default(), &patch)
+            .await?;
+        for count in [8, 9] {
+            assert_eq!(
+                set_maximum(count).await?["metadata"]["finalizers"],
+                finalizers
+            );
+        }
+        let patch = Patch::Merge(json!({"metadata": {"finalizers": null}}));
+        hpas.patch("keda-hpa-web", &Default::default(), &patch)
+            .await?;
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
 async fn an_existing_hpa_is_taken_over_in_place_unless_another_object_owns_it() -> Result<()> {
     play("transfer", async |scene| {
         let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});

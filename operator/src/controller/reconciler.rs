@@ -41,7 +41,7 @@ pub struct Reconciler {
     /// The manifest that was last reconciled.
     manifest: Weak<Manifest>,
     /// A digest of the version that the decisions were last told of.
-    version: u64,
+    version: u32,
     /// A digest of the last warnings. `None` while they are the last owner's to have given.
     warned: Option<u32>,
 }
@@ -53,7 +53,7 @@ impl Reconciler {
             is_incomplete: false,
             is_running: false,
             manifest: Weak::new(),
-            version: digest(&snapshot.version),
+            version: digest(&snapshot.version) as u32,
             warned: snapshot.is_new().then_some(0),
         }
     }
@@ -109,7 +109,7 @@ impl Reconciler {
 
     /// Whether the status may be another than at the last call.
     pub fn has_new_status(&mut self, snapshot: &Snapshot) -> bool {
-        let version = digest(&snapshot.version);
+        let version = digest(&snapshot.version) as u32;
         std::mem::replace(&mut self.version, version) != version
     }
 

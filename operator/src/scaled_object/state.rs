@@ -49,6 +49,9 @@ pub struct Object {
     pub(super) state: tokio::sync::Mutex<State>,
 }
 
+/// With its `Arc`'s counts, it fills one of the allocator's size classes. The next is 64 bytes larger.
+const _: () = assert!(size_of::<Object>() <= 432);
+
 /// A valid manifest, ready for use.
 pub struct Plan {
     pub triggers: Arc<Triggers>,
@@ -72,7 +75,7 @@ pub(super) struct State {
     pub workload: u64,
     /// Built for a plan that has not come into force, because its HPA could not be written.
     pub unused_triggers: Option<Arc<Triggers>>,
-    pub hpa: Option<SyncedHpa>,
+    pub hpa: Option<Box<SyncedHpa>>,
     pub pods: Option<Box<KnownPods>>,
     pub original_replicas: Option<i32>,
     /// Where a policy's maximum holds the workload while the manifest is invalid.

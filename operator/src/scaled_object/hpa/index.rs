@@ -2,13 +2,14 @@
 
 use std::{
     hash::{Hash, Hasher},
+    num::NonZeroU64,
     sync::Arc,
 };
 
 use foldhash::HashMap;
 use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
-use kube::api::ObjectMeta;
+use kube::{ResourceExt, api::ObjectMeta};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use shoal_api::{ConditionType, Conditions, ScaledObject};
@@ -29,6 +30,8 @@ struct Seen {
     /// The ScaledObject that controls it.
     owner: Key,
     fingerprint: u64,
+    /// Its resourceVersion, unless it has a finalizer, which an update would have to keep.
+    version: Option<NonZeroU64>,
     health: Option<HpaHealth>,
     /// Its `desiredReplicas`, or 0, and whether its maximum holds it back.
     decision: (i32, bool),
@@ -64,6 +67,15 @@ pub fn controller(metadata: &ObjectMeta) -> Option<&str> {
 impl Hpas {
     pub fn fingerprint(&self, key: &Key) -> Option<u64> {
         self.0.lock().get(key).map(|seen| seen.fingerprint)
+    }
+
+    /// The version at which `owner` may replace it without having read it.
+    pub fn replaceable(&self, key: &Key, owner: &Key) -> Option<NonZeroU64> {
+        self.0
+            .lock()
+            .get(key)
+            .filter(|it| it.owner == *owner)?
+            .version
     }
 
     /// The same key, without a copy of its own if the index has one.
@@ -174,6 +186,9 @@ impl Seen {
         );
         let view = (context.cluster.observes_only()).then(|| View::of(&hpa).into());
         let spec = parse("spec", hpa.spec.as_deref()).ok()?;
+        let version = hpa
+            .resource_version()
+            .filter(|_| hpa.finalizers().is_empty());
         let fingerprint = fingerprint(&Hpa {
             metadata: hpa.metadata,
             spec,
@@ -182,6 +197,7 @@ impl Seen {
         Some(Self {
             owner,
             fingerprint,
+            version: version.and_then(|it| it.parse().ok()),
             health,
             view,
             decision,

@@ -1,5 +1,7 @@
 //! Writes and deletes the object's HPA.
 
+use std::num::NonZeroU64;
+
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler as Hpa;
 use kube::{
     Api, ResourceExt,
@@ -20,6 +22,13 @@ use crate::{
     scaled_object::state::{Run, SyncedHpa},
 };
 
+/// What the watch says of the stored HPA. Acting on it saves a read, and fails if it is wrong.
+enum Guess {
+    Missing,
+    /// It is as it was last found, at this version, and something else is wanted now.
+    Outdated(NonZeroU64),
+}
+
 impl Run<'_> {
     /// `recorded` is the HPA's name according to the status.
     pub async fn sync_hpa(
@@ -29,20 +38,25 @@ impl Run<'_> {
     ) -> Result<(), Failure> {
         let (key, print) = (Key::of(&wanted.metadata), fingerprint(&wanted));
         let seen = self.shared.hpas.fingerprint(&key);
-        let known = self
-            .state
-            .hpa
-            .as_ref()
-            .filter(|known| known.key == key && known.wanted == print);
+        let known = self.state.hpa.as_ref().filter(|known| known.key == key);
+        let is_in_order =
+            |seen| seen == print || known.is_some_and(|it| (it.wanted, it.stored) == (print, seen));
         let stored = match seen {
-            Some(seen) if seen == print || known.is_some_and(|known| known.stored == seen) => seen,
+            Some(seen) if is_in_order(seen) => seen,
             _ => {
                 wanted
                     .annotations_mut()
                     .insert(APPLIED.into(), format!("{print:016x}"));
-                let is_likely_new =
-                    seen.is_none() && recorded.is_none() && self.state.hpa.is_none();
-                fingerprint(&self.write_hpa(wanted, is_likely_new).await?)
+                let is_outdated =
+                    known.is_some_and(|it| it.wanted != print && Some(it.stored) == seen);
+                let guess = match self.shared.hpas.replaceable(&key, self.record.key()) {
+                    Some(version) if is_outdated => Some(Guess::Outdated(version)),
+                    _ if seen.is_none() && recorded.is_none() && self.state.hpa.is_none() => {
+                        Some(Guess::Missing)
+                    }
+                    _ => None,
+                };
+                fingerprint(&self.write_hpa(wanted, guess).await?)
             }
         };
         // Only now, so that the workload is never without an HPA.
@@ -50,21 +64,29 @@ impl Run<'_> {
         if let Some(renamed) = ours.or(recorded).filter(|name| *name != key.name()) {
             self.remove_hpa(renamed).await?;
         }
-        self.state.hpa = Some(SyncedHpa {
+        self.state.hpa = Some(Box::new(SyncedHpa {
             key: self.shared.hpas.shared(key),
             wanted: print,
             stored,
-        });
+        }));
         Ok(())
     }
 
-    async fn write_hpa(&self, wanted: Hpa, is_likely_new: bool) -> Result<Hpa, Failure> {
+    async fn write_hpa(&self, wanted: Hpa, guess: Option<Guess>) -> Result<Hpa, Failure> {
         let (api, params, name) = (self.hpa_api(), PostParams::default(), wanted.name_any());
         let failed = |error: Error| call_failed(format!("cannot write the HPA {name}"), &error);
         let create = async || self.write(api.create(&params, &wanted)).await;
-        if is_likely_new {
-            match create().await {
-                Err(error) if error.is_conflict() => {}
+        if let Some(guess) = guess {
+            let outcome = match guess {
+                Guess::Missing => create().await,
+                Guess::Outdated(version) => {
+                    let mut new = wanted.clone();
+                    new.metadata.resource_version = Some(version.to_string());
+                    self.write(api.replace(&name, &params, &new)).await
+                }
+            };
+            match outcome {
+                Err(error) if error.is_conflict() || error.is_not_found() => {}
                 outcome => return outcome.map_err(failed),
             }
         }

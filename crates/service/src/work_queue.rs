@@ -9,6 +9,9 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
+/// The room for more is given back after a burst.
+const USUALLY_TAKEN: usize = 64;
+
 /// A key is in the queue once however often it is added, so its size is bounded by the keys.
 pub struct WorkQueue<K> {
     inner: Mutex<Inner<K>>,
@@ -84,6 +87,9 @@ impl<K: Clone + Hash + Ord> WorkQueue<K> {
     pub fn done(&self, key: K) {
         let mut inner = self.inner.lock();
         inner.taken.remove(&key);
+        if inner.taken.is_empty() {
+            inner.taken.shrink_to(USUALLY_TAKEN);
+        }
         if let Some(at) = inner.due.get(&key).copied() {
             self.enqueue(&mut inner, key, at);
         }

@@ -23,7 +23,8 @@ pub struct Replicas {
 
 #[derive(Default)]
 pub struct ReplicaCache {
-    by_key: HashMap<Key, Entry>,
+    /// Boxed, since up to half of a table is empty.
+    by_key: HashMap<Key, Box<Entry>>,
     blind: bool,
 }
 
@@ -76,7 +77,7 @@ impl ReplicaCache {
     }
 
     pub fn unfollow(&mut self, key: &Key, notifier: &Arc<Notifier>) {
-        let Some(Entry { followers, .. }) = self.by_key.get_mut(key) else {
+        let Some(followers) = self.by_key.get_mut(key).map(|it| &mut it.followers) else {
             return;
         };
         if let Some(position) = followers

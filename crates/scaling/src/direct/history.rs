@@ -9,8 +9,14 @@ pub struct History {
     pub(super) start: Option<Start>,
     /// It holds until the next, so that rare polls cut no window short.
     latest: Option<i32>,
+    /// A steady workload has none.
+    past: Option<Box<Past>>,
+}
+
+#[derive(Debug, Default)]
+struct Past {
     /// Earlier recommendations that no later one reaches, each with the time until which it held.
-    /// So the first of `highs` is the highest, and a steady workload has none.
+    /// So the first of `highs` is the highest.
     highs: Vec<(i32, Instant)>,
     lows: Vec<(i32, Instant)>,
     /// Replicas added, or removed if negative.
@@ -32,16 +38,20 @@ impl History {
                 at: now,
                 is_inherited,
             }),
-            lows: vec![(current, now)],
-            ..Self::default()
+            latest: None,
+            past: Some(Box::new(Past {
+                lows: vec![(current, now)],
+                ..Past::default()
+            })),
         }
     }
 
     /// Ends the latest recommendation, when there can be no next for now.
     pub fn lapse(&mut self, now: Instant) {
         if let Some(count) = self.latest.take() {
-            self.highs.push((count, now));
-            self.lows.push((count, now));
+            let past = self.past.get_or_insert_default();
+            past.highs.push((count, now));
+            past.lows.push((count, now));
         }
     }
 
@@ -52,25 +62,33 @@ impl History {
         [up, down]: [Duration; 2],
         now: Instant,
     ) -> (i32, i32) {
+        let mut past = self.past.take().unwrap_or_default();
         match self.latest.replace(count) {
-            Some(before) if before > count => self.highs.push((before, now)),
-            Some(before) if before < count => self.lows.push((before, now)),
+            Some(before) if before > count => past.highs.push((before, now)),
+            Some(before) if before < count => past.lows.push((before, now)),
             _ => {}
         }
-        (self.lows).retain(|&(low, until)| low < count && now < until + up);
-        (self.highs).retain(|&(high, until)| high > count && now < until + down);
-        let first = |past: &[(i32, Instant)]| past.first().map_or(count, |&(count, _)| count);
-        (first(&self.lows), first(&self.highs))
+        (past.lows).retain(|&(low, until)| low < count && now < until + up);
+        (past.highs).retain(|&(high, until)| high > count && now < until + down);
+        let first = |all: &[(i32, Instant)]| all.first().map_or(count, |&(count, _)| count);
+        let bounds = (first(&past.lows), first(&past.highs));
+        let is_steady = [&past.lows, &past.highs, &past.changes]
+            .iter()
+            .all(|it| it.is_empty());
+        self.past = (!is_steady).then_some(past);
+        bounds
     }
 
     /// Remembers a change for as long as `keep`.
     pub(super) fn add_change(&mut self, change: i32, keep: Duration, now: Instant) {
-        self.changes.push((change, now));
-        self.changes.retain(|&(_, at)| now < at + keep);
+        let changes = &mut self.past.get_or_insert_default().changes;
+        changes.push((change, now));
+        changes.retain(|&(_, at)| now < at + keep);
     }
 
     pub(super) fn change_within(&self, period: Duration, now: Instant) -> i64 {
-        let recent = self.changes.iter().filter(|&&(_, at)| now < at + period);
+        let changes = self.past.iter().flat_map(|it| &it.changes);
+        let recent = changes.filter(|&&(_, at)| now < at + period);
         recent.map(|&(change, _)| i64::from(change)).sum()
     }
 }

@@ -6,6 +6,7 @@ mod tests;
 pub mod usage;
 
 use std::{
+    borrow::Cow,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -45,12 +46,24 @@ impl Default for Tuning {
 pub struct Autoscaler {
     min: i32,
     max: i32,
+    /// Without one, the HPA has older rules: it at most doubles the count in a sync period.
+    behavior: Option<Box<Behavior>>,
+    tuning: Arc<Tuning>,
+}
+
+#[derive(Clone, Debug)]
+struct Behavior {
     up: Rules,
     down: Rules,
-    tuning: Arc<Tuning>,
-    /// For an object without `behavior`, the HPA has older rules: it at most doubles the count in a
-    /// sync period.
-    has_older_rules: bool,
+}
+
+impl Behavior {
+    fn plain(tuning: &Tuning) -> Self {
+        Self {
+            up: Rules::plain(Duration::ZERO, tuning.tolerance),
+            down: Rules::plain(tuning.downscale_stabilization, tuning.tolerance),
+        }
+    }
 }
 
 /// What one metric asks for.
@@ -105,19 +118,26 @@ impl Autoscaler {
         controls: Controls,
         tuning: &Arc<Tuning>,
     ) -> Result<Self, Invalid> {
-        let written = behavior::spelled_out(spec, controls, false);
-        let has_older_rules = written.is_none();
-        let written = written.unwrap_or_default();
-        let plain = |window| Rules::plain(window, tuning.tolerance);
+        let mut behavior = None;
+        if let Some(written) = behavior::spelled_out(spec, controls, false) {
+            let Behavior { up, down } = Behavior::plain(tuning);
+            behavior = Some(Box::new(Behavior {
+                up: up.with("scaleUp", written.scale_up)?,
+                down: down.with("scaleDown", written.scale_down)?,
+            }));
+        }
         let min = spec.min_replica_count.unwrap_or(0).max(1);
         Ok(Self {
             min,
             max: (spec.max_replica_count.unwrap_or(DEFAULT_MAX_REPLICAS)).max(min),
-            up: plain(Duration::ZERO).with("scaleUp", written.scale_up)?,
-            down: plain(tuning.downscale_stabilization).with("scaleDown", written.scale_down)?,
+            behavior,
             tuning: tuning.clone(),
-            has_older_rules,
         })
+    }
+
+    fn behavior(&self) -> Cow<'_, Behavior> {
+        let plain = || Cow::Owned(Behavior::plain(&self.tuning));
+        self.behavior.as_deref().map_or_else(plain, Cow::Borrowed)
     }
 
     pub fn sync_period(&self) -> Duration {
@@ -137,13 +157,15 @@ impl Autoscaler {
     }
 
     fn tolerates(&self, ratio: f64) -> bool {
-        (1.0 - self.down.tolerance..=1.0 + self.up.tolerance).contains(&ratio)
+        let Behavior { up, down } = &*self.behavior();
+        (1.0 - down.tolerance..=1.0 + up.tolerance).contains(&ratio)
     }
 
     /// Whether an HPA may see no reason to go from `current` to `wanted`. It heeds the tolerances
     /// in `behavior` only behind a feature gate.
     pub fn may_tolerate(&self, current: i32, wanted: i32) -> bool {
-        let [down, up] = [&self.down, &self.up].map(|it| it.tolerance.max(self.tuning.tolerance));
+        let Behavior { up, down } = &*self.behavior();
+        let [down, up] = [down, up].map(|it| it.tolerance.max(self.tuning.tolerance));
         (1.0 - down..=1.0 + up).contains(&(f64::from(wanted) / f64::from(current)))
     }
 
@@ -209,14 +231,16 @@ impl Autoscaler {
         if from == to {
             return;
         }
-        let policies = self.up.policies.iter().chain(&self.down.policies);
+        let Behavior { up, down } = &*self.behavior();
+        let policies = up.policies.iter().chain(&down.policies);
         let longest = policies.map(|policy| policy.period).max();
         history.add_change(to - from, longest.unwrap_or(self.sync_period()), now);
     }
 
     fn stabilize(&self, history: &mut History, current: i32, wanted: i32, now: Instant) -> i32 {
-        let (lowest, highest) = history.recommend(wanted, [self.up.window, self.down.window], now);
-        let stable = match self.has_older_rules {
+        let Behavior { up, down } = &*self.behavior();
+        let (lowest, highest) = history.recommend(wanted, [up.window, down.window], now);
+        let stable = match self.behavior.is_none() {
             // They go on rising toward a peak that has passed.
             true => highest,
             false => current.max(lowest).min(highest),
@@ -225,15 +249,16 @@ impl Autoscaler {
     }
 
     fn highest_allowed(&self, history: &History, current: i32, now: Instant) -> (i32, Restraint) {
-        if self.has_older_rules {
+        if self.behavior.is_none() {
             let added = history.change_within(self.sync_period(), now).max(0);
             return (doubled(current - added as i32), Restraint::Rate);
         }
-        let counts = starts(&self.up, history, current, now).map(|(step, start)| match step {
+        let Behavior { up, .. } = &*self.behavior();
+        let counts = starts(up, history, current, now).map(|(step, start)| match step {
             Step::Pods(pods) => whole(start + f64::from(pods)),
             Step::Percent(percent) => whole(start * (1.0 + f64::from(percent) / 100.0)),
         });
-        match self.up.select {
+        match up.select {
             Select::LargestChange => (counts.max().unwrap_or(self.max), Restraint::Rate),
             Select::SmallestChange => (counts.min().unwrap_or(self.max), Restraint::Rate),
             Select::Disabled => (current, Restraint::Disabled),
@@ -241,25 +266,26 @@ impl Autoscaler {
     }
 
     fn lowest_allowed(&self, history: &History, current: i32, now: Instant) -> (i32, Restraint) {
-        if self.down.select == Select::Disabled {
+        let Behavior { down, .. } = &*self.behavior();
+        if down.select == Select::Disabled {
             return (current, Restraint::Disabled);
         }
         if let Some(start) = history.start {
-            if now < start.at + self.down.window {
+            if now < start.at + down.window {
                 return (current, Restraint::Stabilization);
             }
             // The last owner may have used up a policy's allowance just before it left.
-            let mut limiting = (self.down.policies.iter())
+            let mut limiting = (down.policies.iter())
                 .filter(|policy| !matches!(policy.step, Step::Percent(100..)));
             if start.is_inherited && limiting.any(|policy| now < start.at + policy.period) {
                 return (current, Restraint::Handover);
             }
         }
-        let counts = starts(&self.down, history, current, now).map(|(step, start)| match step {
+        let counts = starts(down, history, current, now).map(|(step, start)| match step {
             Step::Pods(pods) => (start - f64::from(pods)) as i32,
             Step::Percent(percent) => (start * (1.0 - f64::from(percent) / 100.0)) as i32,
         });
-        let fewest = match self.down.select {
+        let fewest = match down.select {
             Select::SmallestChange => counts.max(),
             _ => counts.min(),
         };

@@ -1,4 +1,4 @@
-//! A client that only makes as many writes as the product did, which shows what the API server allows.
+//! A client that only makes the writes that the product did, which shows what the API server allows.
 
 use std::time::Instant;
 
@@ -9,7 +9,7 @@ use shoal_testbed::ControlPlane;
 use super::Fleet;
 use crate::{
     report::{Figure, Unit},
-    rig::{Group, Kind, PROMETHEUS_METRIC, Workloads, Writes},
+    rig::{Group, Kind, Workloads, Writes},
 };
 
 /// The product may take this many times as long.
@@ -20,6 +20,39 @@ pub const TIMES: f64 = 1.3;
 pub enum Creation {
     Timed,
     Beforehand,
+}
+
+/// What the product wrote for one object. The API server's work grows with the fields in a write.
+struct Sample {
+    name: String,
+    hpa: Value,
+    status: Value,
+}
+
+impl Sample {
+    async fn of(group: &Group) -> Result<Self> {
+        let get = async |kind| group.api(kind, 0).get(&group.name_of(kind, 0)).await;
+        let (object, hpa) = (
+            get(Kind::ScaledObject).await?,
+            get(Kind::HorizontalPodAutoscaler).await?,
+        );
+        let metadata = json!({
+            "name": hpa.metadata.name,
+            "labels": hpa.metadata.labels,
+            "annotations": hpa.metadata.annotations,
+            "ownerReferences": hpa.metadata.owner_references,
+        });
+        Ok(Self {
+            name: group.name(0),
+            hpa: json!({"metadata": metadata, "spec": hpa.data["spec"]}),
+            status: json!({"status": object.data["status"]}),
+        })
+    }
+
+    /// One of its parts, for the object `name`.
+    fn renamed(&self, part: &Value, name: &str) -> Result<Value> {
+        Ok(part.to_string().replace(&self.name, name).parse()?)
+    }
 }
 
 impl Fleet<'_> {
@@ -37,16 +70,26 @@ impl Fleet<'_> {
         );
         let group = self.rig.group_on(plane.client()?, "bare", objects).await?;
         let workloads = Workloads::in_group(self.rig, group, self.interval.as_secs() as u32);
+        let (group, sample) = (&workloads.group, Sample::of(&self.workloads.group).await?);
         let triggers = |index| vec![workloads.prometheus(index)];
         workloads.create_deployments(0..objects).await?;
         if creation == Creation::Beforehand {
             (workloads.create_scaled_objects(0..objects, triggers)).await?;
         }
+        if creation == Creation::Beforehand && writes.to("horizontalpodautoscalers") > 0.0 {
+            let create = async |index| {
+                let hpa = sample.renamed(&sample.hpa, &group.name(index))?;
+                group
+                    .create(Kind::HorizontalPodAutoscaler, index, hpa)
+                    .await
+            };
+            journal.each("HPAs", 0..objects, create).await?;
+        }
         let work = async |index| {
             if creation == Creation::Timed {
                 (workloads.create_scaled_object(index, triggers(index))).await?;
             }
-            write(&workloads.group, index, objects, writes).await
+            write(group, &sample, creation, index, objects, writes).await
         };
 
         let start = Instant::now();
@@ -62,7 +105,14 @@ impl Fleet<'_> {
 }
 
 /// Makes the share of `writes` that falls to one `of` so many objects.
-async fn write(group: &Group, index: usize, of: usize, writes: &Writes) -> Result<()> {
+async fn write(
+    group: &Group,
+    sample: &Sample,
+    creation: Creation,
+    index: usize,
+    of: usize,
+    writes: &Writes,
+) -> Result<()> {
     let share = |resource| (index..writes.to(resource) as usize).step_by(of);
     let (name, namespace) = (group.name(index), group.namespace(index));
     for write in share("scaledobjects") {
@@ -70,10 +120,16 @@ async fn write(group: &Group, index: usize, of: usize, writes: &Writes) -> Resul
         group.patch(Kind::ScaledObject, index, "", label).await?;
     }
     for write in share("horizontalpodautoscalers") {
-        let hpa = json!({"metadata": {"name": format!("bare-{write}")}, "spec": hpa_spec(&name)});
-        group
-            .create(Kind::HorizontalPodAutoscaler, index, hpa)
-            .await?;
+        let (kind, mut hpa) = (
+            Kind::HorizontalPodAutoscaler,
+            sample.renamed(&sample.hpa, &name)?,
+        );
+        if creation == Creation::Timed && write < of {
+            group.create(kind, index, hpa).await?;
+        } else {
+            hpa["spec"]["minReplicas"] = (10 + write / of).into();
+            group.replace(kind, index, hpa).await?;
+        }
     }
     for write in share("deployments/scale") {
         let scale = json!({"spec": {"replicas": 1 + write / of}});
@@ -81,47 +137,27 @@ async fn write(group: &Group, index: usize, of: usize, writes: &Writes) -> Resul
             .patch(Kind::Deployment, index, "/scale", scale)
             .await?;
     }
-    for _ in share("scaledobjects/status") {
+    for write in share("scaledobjects/status") {
+        let mut status = sample.renamed(&sample.status, &name)?;
+        // A write that changes nothing is not stored.
+        status["status"]["originalReplicaCount"] = write.into();
         group
-            .patch(
-                Kind::ScaledObject,
-                index,
-                "/status",
-                json!({"status": status(&name)}),
-            )
+            .patch(Kind::ScaledObject, index, "/status", status)
             .await?;
     }
     for write in share("events") {
         let event = json!({
             "metadata": {"name": format!("{name}.bare-{write}")},
             "involvedObject": {"kind": "ScaledObject", "name": name, "namespace": namespace},
+            "eventTime": format!("{:.6}", jiff::Timestamp::now()),
             "reason": "LoadTest",
+            "action": "LoadTest",
+            "message": "A bare client wrote this",
+            "reportingComponent": "shoal-loadtest",
+            "reportingInstance": "shoal-loadtest",
             "type": "Normal",
         });
         group.create(Kind::Event, index, event).await?;
     }
     Ok(())
-}
-
-fn hpa_spec(name: &str) -> Value {
-    let metric = json!({"name": PROMETHEUS_METRIC, "selector": {"matchLabels": {"scaledobject.keda.sh/name": name}}});
-    json!({
-        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
-        "maxReplicas": 100,
-        "metrics": [{"type": "External", "external": {"metric": metric, "target": {"type": "AverageValue", "averageValue": "1M"}}}],
-    })
-}
-
-/// With the fields that KEDA's has.
-fn status(name: &str) -> Value {
-    let condition = |kind| json!({"type": kind, "status": "True", "reason": "LoadTest", "message": "A bare client wrote this"});
-    json!({
-        "lastActiveTime": jiff::Timestamp::now(),
-        "hpaName": format!("keda-hpa-{name}"),
-        "originalReplicaCount": 0,
-        "externalMetricNames": [PROMETHEUS_METRIC],
-        "scaleTargetKind": "apps/v1.Deployment",
-        "scaleTargetGVKR": {"group": "apps", "version": "v1", "kind": "Deployment", "resource": "deployments"},
-        "conditions": (["Ready", "Active", "Fallback", "Paused"].map(condition)),
-    })
 }

@@ -91,7 +91,7 @@ impl Run<'_> {
         let trigger = json!({"type": "cpu", "metricType": "Utilization", "metadata": {"value": MILLICORES.to_string()}});
         let create = async |index| {
             self.add_pod(index, 0).await?;
-            workloads.create_widget(index).await?;
+            workloads.create_widget(index, 1).await?;
             workloads
                 .create_scaled_object(index, vec![trigger.clone()])
                 .await

@@ -75,8 +75,10 @@ async fn measure(rig: &Rig, args: &Args) -> Result<()> {
         rig.journal.section(format!("Growing to {size} objects"));
         let workloads = &fleet.workloads;
         let create = async |index| {
-            workloads.set_active(index, true);
-            workloads.create_widget(index).await?;
+            // A new owner must read the count of a workload at once only if it needs more than its minimum.
+            let replicas = if index % 4 == 0 { 2 } else { 1 };
+            workloads.ask_for(index, replicas);
+            workloads.create_widget(index, replicas).await?;
             workloads
                 .create_scaled_object(index, vec![workloads.prometheus(index)])
                 .await

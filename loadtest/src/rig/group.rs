@@ -67,17 +67,30 @@ impl Group {
     }
 
     /// Creates an object from all but its kind and, unless it has one, its name.
-    pub async fn create(&self, kind: Kind, index: usize, mut object: Value) -> Result<()> {
+    pub async fn create(&self, kind: Kind, index: usize, object: Value) -> Result<()> {
+        let (api, object) = (self.api(kind, index), self.complete(kind, index, object)?);
+        let created = api.create(&Default::default(), &object).await;
+        created.with_context(|| format!("cannot create the {kind:?} {}", object.name_any()))?;
+        Ok(())
+    }
+
+    /// Like [`create`](Self::create), for one that exists, of a kind whose updates need no version.
+    pub async fn replace(&self, kind: Kind, index: usize, object: Value) -> Result<()> {
+        let (api, object) = (self.api(kind, index), self.complete(kind, index, object)?);
+        let name = object.name_any();
+        let replaced = api.replace(&name, &Default::default(), &object).await;
+        replaced.with_context(|| format!("cannot replace the {kind:?} {name}"))?;
+        Ok(())
+    }
+
+    fn complete(&self, kind: Kind, index: usize, mut object: Value) -> Result<DynamicObject> {
         object["apiVersion"] = kind.resource().api_version.into();
         object["kind"] = kind.resource().kind.into();
         object["metadata"]["labels"][GROUP] = self.id.clone().into();
         if object["metadata"]["name"].is_null() {
             object["metadata"]["name"] = self.name(index).into();
         }
-        let (api, object) = (self.api(kind, index), serde_json::from_value(object)?);
-        let created = api.create(&Default::default(), &object).await;
-        created.with_context(|| format!("cannot create the {kind:?} {}", object.name_any()))?;
-        Ok(())
+        Ok(serde_json::from_value(object)?)
     }
 
     /// Merges `patch` into an object, or into its subresource such as `/status`.

@@ -29,9 +29,10 @@ impl Rig {
 }
 
 impl Workloads<'_> {
-    /// At one replica. Its pods have the label `app` with its name.
-    pub async fn create_widget(&self, index: usize) -> Result<()> {
-        let spec = json!({"replicas": 1, "selector": format!("app={}", self.group.name(index))});
+    /// Its pods have the label `app` with its name.
+    pub async fn create_widget(&self, index: usize, replicas: i64) -> Result<()> {
+        let spec =
+            json!({"replicas": replicas, "selector": format!("app={}", self.group.name(index))});
         self.group
             .create(Kind::Widget, index, json!({"spec": spec}))
             .await

@@ -367,3 +367,47 @@ async fn a_floor_outlasts_an_invalid_edit_and_every_change_of_shards() -> Result
     MODES.iter().for_each(|mode| scene.backend.set(mode, 10.0));
     scene.all_reach(1).await
 }
+
+#[tokio::test]
+async fn a_watched_namespace_that_hides_its_policies_does_not_end_the_watch_of_another()
+-> Result<()> {
+    let watching = Extras::default().env("WATCH_NAMESPACE", "open,closed");
+    let cluster = Cluster::start(Options {
+        gates: true,
+        controllers: false,
+        ..options(1, watching)
+    })
+    .await?;
+    let scene = Scene::new(&cluster, "open").await?;
+    scene.workload("web", 0, 0.0, json!({})).await?;
+    scene.polls("web", 1).await?;
+    let gate = cluster.gate("operator-0")?;
+    let refusals = async |more| {
+        let goal = gate.hindered() + more;
+        until("the shard to be refused", async || {
+            ensure!(gate.hindered() >= goal, "not yet");
+            Ok(())
+        })
+        .await
+    };
+    let lists = || {
+        let requests = scene.requests()?.into_iter();
+        anyhow::Ok(
+            requests
+                .filter(|it| it.resource == "scalingpolicies" && it.verb == "list")
+                .count(),
+        )
+    };
+
+    let path = "/apis/shoal.dev/v1alpha1/namespaces/closed/scalingpolicies";
+    gate.intercept(path, || StatusCode::FORBIDDEN.into_response());
+    let before = lists()?;
+    gate.expire_watches();
+    scene
+        .policy("shop", rule(json!({"minReplicaCount": 3})))
+        .await?;
+    scene.wait_for_replicas("web", 3).await?;
+    refusals(2).await?;
+    assert_eq!(lists()?, before + 1);
+    Ok(())
+}

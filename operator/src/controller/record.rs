@@ -283,20 +283,40 @@ mod tests {
         serde_json::from_str(&json!({"metadata": metadata}).to_string()).unwrap()
     }
 
-    #[test]
-    fn neither_a_late_answer_nor_a_late_watch_turns_the_object_back() {
+    fn record(object: Unparsed<ScaledObject>, policies: &Policies) -> Record<ScaledObject> {
         let key = Key::new("shop", "web");
         let token = FenceToken {
             slot: key.slot(),
             epoch: serde_json::from_str("1").unwrap(),
         };
-        let (notifier, policies) = (Notifier::new(key, Arc::default()), Policies::default());
-        let record = Record::new(version(1, "10"), token, notifier, &policies);
+        Record::new(object, token, Notifier::new(key, Arc::default()), policies)
+    }
+
+    #[test]
+    fn neither_a_late_answer_nor_a_late_watch_turns_the_object_back() {
+        let policies = Policies::default();
+        let record = record(version(1, "10"), &policies);
         record.absorb_answer(version(1, "12"), &policies);
         record.absorb(version(1, "11"), &policies);
         assert_eq!(&*record.latest().version, "12");
         record.absorb(version(2, "14"), &policies);
         record.absorb_answer(version(1, "13"), &policies);
         assert_eq!(&*record.latest().version, "14");
+    }
+
+    #[test]
+    fn a_run_that_has_written_a_status_is_still_fenced_by_a_change_that_has_no_generation() {
+        let policies = Policies::default();
+        let record = record(version(1, "10"), &policies);
+        let mut basis = record.latest();
+        let is_current = |basis: &Snapshot| Arc::ptr_eq(&basis.manifest, &record.latest().manifest);
+        record.advance(&mut basis, version(1, "11"), &policies);
+        assert!(is_current(&basis));
+
+        // As with a policy's edge, or a label that brings the object under one.
+        let mut labelled = version(1, "12");
+        labelled.metadata.labels = Some([("tier".into(), "batch".into())].into());
+        record.advance(&mut basis, labelled, &policies);
+        assert_eq!((&*basis.version, is_current(&basis)), ("12", false));
     }
 }

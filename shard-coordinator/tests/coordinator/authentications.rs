@@ -141,9 +141,10 @@ async fn the_leader_keeps_status_and_events_and_its_successors_repeat_nothing() 
     }
     third.process.stop(PATIENCE).await;
 
+    // Other tests have coordinators on this control plane too.
     let writes: Vec<_> = (bed.plane.requests()?.into_iter())
         .filter(|r| r.is_write() && r.resource.ends_with("triggerauthentications"))
-        .filter(|r| r.user != "first")
+        .filter(|r| ["second", "third"].contains(&&*r.user))
         .map(|r| format!("{} {}/{}/{}", r.user, r.namespace, r.name, r.subresource))
         .collect();
     assert_eq!(

@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, future::join_all};
+use futures::future::join_all;
 
 use super::MODES;
 

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures::StreamExt;
 use k8s_openapi::api::{autoscaling::v2::HorizontalPodAutoscaler, events::v1::Event};
 use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};

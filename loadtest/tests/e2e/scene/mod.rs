@@ -8,9 +8,8 @@ mod trail;
 use std::ops::Deref;
 
 use anyhow::Result;
-use futures::StreamExt;
 use k8s_openapi::api::core::v1;
-use kube::{Api, ResourceExt};
+use kube::Api;
 use shoal_testbed::{
     Cluster, CountingBackend, Google, MetricsApi,
     cluster::{Extras, Options},

@@ -118,7 +118,7 @@ impl Budget {
 
     /// A holder that waits is never admitted here, since [`Self::release`] would have served it.
     fn take(self: &Arc<Self>, state: &mut State, holder: u64) -> Option<Permit> {
-        let own = state.holders.get(&holder).map_or(0, |it| it.held);
+        let own = state.held_by(holder);
         self.admits(own, state.held).then(|| {
             state.held += 1;
             state.holders.entry(holder).or_default().held += 1;
@@ -138,12 +138,7 @@ impl Budget {
             Ok(permit) => permit,
             Err(_) => {
                 // Whoever comes first in a crowd gets several permits, but does not keep them.
-                let held = self
-                    .state
-                    .lock()
-                    .holders
-                    .get(&holder)
-                    .map_or(0, |it| it.held);
+                let held = self.state.lock().held_by(holder);
                 let blamed = blamed.filter(|_| held > self.floor());
                 let _wait =
                     (blamed.zip(self.name)).map(|(namespace, name)| Wait::begin(namespace, name));
@@ -173,6 +168,10 @@ impl Budget {
 }
 
 impl State {
+    fn held_by(&self, id: u64) -> usize {
+        self.holders.get(&id).map_or(0, |it| it.held)
+    }
+
     /// Also says whether the holder waits because of what it holds itself.
     fn enqueue(&mut self, id: u64, floor: usize) -> (oneshot::Receiver<Permit>, bool) {
         let (holder, (sender, receiver)) =

@@ -17,6 +17,13 @@ pub struct FenceToken {
     pub epoch: Epoch,
 }
 
+impl FenceToken {
+    pub fn of(ownership: &Ownership, slot: Slot) -> Option<Self> {
+        let epoch = ownership.epoch(slot)?;
+        Some(Self { slot, epoch })
+    }
+}
+
 pub struct Fence {
     cluster: Cluster,
     lease_duration: Duration,
@@ -41,16 +48,17 @@ impl Fence {
             Err(
                 "the shard has no current Lease, so it scales nothing. Check its access to the API server",
             )
-        } else if ownership.held().is_empty() {
+        } else if !ownership.held().is_empty() {
+            Ok(())
+        } else if ownership.incoming().is_empty() {
             Err("the shard has been given no slots. Check that a coordinator is running")
         } else {
-            Ok(())
+            Err("the shard is listing the objects that it is about to take over")
         }
     }
 
     pub fn token(&self, slot: Slot) -> Option<FenceToken> {
-        let epoch = self.ownership.borrow().epoch(slot)?;
-        Some(FenceToken { slot, epoch })
+        FenceToken::of(&self.ownership.borrow(), slot)
     }
 
     /// For how long at least nobody looked after `slot` before it came here. A shard that died has

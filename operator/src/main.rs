@@ -77,7 +77,8 @@ async fn start(args: &Args, process: Process) -> anyhow::Result<()> {
     let shard = Arc::new(Shard::new(args, settings, cluster, events, cloud_events)?);
     (shard.cloud_events).authenticate_with(shard.scalers.resolver.clone());
     let context = &*shard.context;
-    let membership = Membership::new(context, &args.name, address, args.lease_duration);
+    let slots = shard.scaled_objects.slots();
+    let membership = Membership::new(context, &args.name, address, args.lease_duration, slots);
     metrics::register();
     shard.register_metrics();
     let observes = context.cluster.observes_only();

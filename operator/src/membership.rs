@@ -18,10 +18,12 @@ use shoal_sharding::{Member, MemberState, Ownership, Table};
 use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{context::Context, fence::Fence, metrics::METRICS, seat::Seat};
+use crate::{context::Context, controller::Slots, fence::Fence, metrics::METRICS, seat::Seat};
 
 /// How long a stopping shard works on while it waits for the coordinator to move its slots.
 const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+/// How long the owners of incoming slots may be left waiting while their objects are listed.
+const PREPARATION_LIMIT: Duration = Duration::from_secs(30);
 /// Past this, a predecessor's Lease is left to run out.
 const LOOKUP_LIMIT: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(500);
@@ -32,12 +34,20 @@ pub struct Membership<'a> {
     address: String,
     duration: Duration,
     seat: Option<Seat>,
+    /// How far the shard has got with listing ScaledObjects.
+    slots: watch::Receiver<Slots>,
     /// The last table that was published.
     table: watch::Sender<Option<Arc<Table>>>,
 }
 
 impl<'a> Membership<'a> {
-    pub fn new(context: &'a Context, name: &'a str, address: String, duration: Duration) -> Self {
+    pub fn new(
+        context: &'a Context,
+        name: &'a str,
+        address: String,
+        duration: Duration,
+        slots: watch::Receiver<Slots>,
+    ) -> Self {
         let seat = Seat::take(name, &address).inspect_err(|error| {
             tracing::info!(%error, "cannot prove that an earlier shard here has ended, so its Lease has to run out");
         });
@@ -47,6 +57,7 @@ impl<'a> Membership<'a> {
             name,
             address,
             duration,
+            slots,
             table: watch::Sender::default(),
         }
     }
@@ -90,6 +101,7 @@ impl<'a> Membership<'a> {
             }),
             state: MemberState::Serving,
             acknowledged: None,
+            is_preparing: false,
             predecessors: self.predecessors().await,
         });
         let mut lease = OwnLease {
@@ -103,6 +115,7 @@ impl<'a> Membership<'a> {
         let lost = tokio::select! {
             () = lease.keep(&member, fence) => true,
             () = self.obey_tables(&member) => false,
+            () = self.report_prepared(&member) => false,
             () = drain(stopping, &member, fence) => false,
         };
         fence.ownership.send_replace(Ownership::new(String::new()));
@@ -156,11 +169,31 @@ impl<'a> Membership<'a> {
                 .send_if_modified(|ownership| ownership.follow(table))
             {
                 fence.settle().await;
-                member.send_modify(|member| member.acknowledged = Some(revision));
+                member.send_modify(|member| {
+                    member.acknowledged = Some(revision);
+                    member.is_preparing = !self.is_prepared(&self.slots.borrow());
+                });
                 let slots = fence.ownership.borrow().held().len();
                 tracing::info!(epoch = %revision.epoch, slots, "following a new table");
             }
         }
+    }
+
+    /// Says in the Lease when the objects of the incoming slots are known, so that their owners may stop.
+    async fn report_prepared(&self, member: &watch::Sender<Member>) {
+        let (mut changes, mut slots) = (member.subscribe(), self.slots.clone());
+        while changes.wait_for(|it| it.is_preparing).await.is_ok() {
+            let prepared = slots.wait_for(|it| self.is_prepared(it));
+            if timeout(PREPARATION_LIMIT, prepared).await.is_err() {
+                tracing::warn!("taking slots over before their ScaledObjects have been listed");
+            }
+            member.send_if_modified(|it| std::mem::take(&mut it.is_preparing));
+        }
+    }
+
+    fn is_prepared(&self, slots: &Slots) -> bool {
+        let incoming = *self.context.fence.ownership.borrow().incoming();
+        incoming.without(slots.listed()).is_empty()
     }
 }
 
@@ -171,7 +204,7 @@ async fn drain(stopping: &CancellationToken, member: &watch::Sender<Member>, fen
     let mut ownership = fence.ownership.subscribe();
     let moved = ownership.wait_for(|ownership| ownership.held().is_empty());
     if timeout(DRAIN_LIMIT, moved).await.is_err() {
-        tracing::warn!("the coordinator did not move this shard's slots; leaving anyway");
+        tracing::warn!("this shard's slots have not moved in time; leaving anyway");
     }
 }
 

@@ -15,7 +15,7 @@ use kube::{
 use shoal_api::scope::KedaFacts;
 use shoal_cluster::{CALL_LIMIT, Change, Cluster, OrMissing, lease, table, watch, within};
 use shoal_sharding::{
-    DecodeError, Epoch, LeaseTracker, Member, MemberState, Revision, Slot, Table, next_table,
+    DecodeError, Epoch, Grant, LeaseTracker, Member, MemberState, Revision, Slot, Table, next_table,
 };
 use tokio::time::{sleep, sleep_until};
 
@@ -199,7 +199,7 @@ impl Assigner<'_> {
 fn announce(next: &Table) {
     let epoch = next.revision().epoch;
     let granted = next.slots_where(|grant| grant.epoch == epoch).len();
-    let moving = next.slots_where(|grant| grant.handover.is_some()).len();
+    let moving = next.slots_where(Grant::is_moving).len();
     METRICS.handovers.inc_by(granted as u64);
     tracing::info!(%epoch, shards = next.shards().len(), granted, moving, "published a table");
 }
@@ -207,7 +207,7 @@ fn announce(next: &Table) {
 fn measure(table: Option<&Table>, members: &[Member]) {
     let serving = members.iter().filter(|m| m.state == MemberState::Serving);
     let owned = table.map_or(0, |table| table.slots_where(|_| true).len());
-    let moving = table.map_or(0, |t| t.slots_where(|grant| grant.handover.is_some()).len());
+    let moving = table.map_or(0, |t| t.slots_where(Grant::is_moving).len());
     METRICS.shards.set(serving.count() as i64);
     METRICS.unowned_slots.set((Slot::COUNT - owned) as i64);
     METRICS.moving_slots.set(moving as i64);

@@ -24,6 +24,7 @@ const NAME: &str = "shoal.dev/name";
 const ADDRESS: &str = "shoal.dev/address";
 const ACKNOWLEDGED: &str = "shoal.dev/acknowledged";
 const DRAINING: &str = "shoal.dev/draining";
+const PREPARING: &str = "shoal.dev/preparing";
 const PREDECESSORS: &str = "shoal.dev/predecessors";
 /// Two shards with the same value never run at once.
 pub const SEAT: &str = "shoal.dev/seat";
@@ -47,6 +48,7 @@ pub fn encode(label: &str, member: &Member, duration: Duration, over: Option<Str
         (NAME, Some(shard.name.clone())),
         (ADDRESS, Some(shard.address.clone())),
         (ACKNOWLEDGED, acknowledged),
+        (PREPARING, member.is_preparing.then(|| "true".into())),
         (
             PREDECESSORS,
             Some(member.predecessors.join(",")).filter(|it| !it.is_empty()),
@@ -97,6 +99,7 @@ pub fn decode(lease: &Lease) -> Option<Heartbeat> {
             }),
             state,
             acknowledged: acknowledged.and_then(|text| serde_json::from_str(text).ok()),
+            is_preparing: annotations.contains_key(PREPARING),
             predecessors: (annotations.get(PREDECESSORS).iter())
                 .flat_map(|it| it.split(','))
                 .map(String::from)
@@ -148,7 +151,7 @@ mod tests {
         };
         assert_eq!(write(&heartbeat).metadata, stored.metadata);
 
-        heartbeat.member.state = MemberState::Gone;
+        (heartbeat.member.state, heartbeat.member.is_preparing) = (MemberState::Gone, true);
         assert_eq!(decode(&write(&heartbeat)), Some(heartbeat));
     }
 }

@@ -1,14 +1,16 @@
 //! The coordinator's one decision: the table that follows the current one.
 //!
 //! A slot gets a new owner only when the old one is gone, has acknowledged the request to stop,
-//! or is vouched for as dead by its successor.
+//! or is vouched for as dead by its successor. The request waits until the new owner has listed the
+//! slot's objects, which keeps them looked after, but is not needed for safety.
 //! Each table is written by compare-and-swap on the one that it was derived from, so this holds
 //! however many coordinators believe that they lead.
 
 use std::sync::Arc;
 
 use crate::{
-    Epoch, Grant, Handover, Member, MemberState, Revision, Shard, Slot, Table, placement::place,
+    Epoch, Grant, Handover, Member, MemberState, Revision, Shard, Slot, Standby, Table,
+    placement::place,
 };
 
 /// The table to publish, or `None` if `current` needs no change.
@@ -77,8 +79,7 @@ fn destinations(table: &Table, members: &[Member]) -> Vec<Option<Arc<Shard>>> {
     let position = |shard: &Arc<Shard>| ids.iter().position(|id| *id == shard.id);
     let headed_for = |grant: &Option<Grant>| {
         let grant = grant.as_ref()?;
-        let next = grant.handover.as_ref().and_then(|h| h.to.as_ref());
-        next.and_then(position).or_else(|| position(&grant.owner))
+        (grant.next_owner().and_then(position)).or_else(|| position(&grant.owner))
     };
     let current: Vec<_> = table.grants.iter().map(headed_for).collect();
     let placed = place(&ids, &current).into_iter();
@@ -99,11 +100,7 @@ impl Step<'_> {
         let successor =
             (self.successors.iter()).find(|it| it.predecessors.contains(&grant.owner.id));
         Some(match successor {
-            Some(successor) => Grant {
-                owner: successor.shard.clone(),
-                epoch: self.revision.epoch,
-                handover: None,
-            },
+            Some(successor) => Grant::new(successor.shard.clone(), self.revision.epoch),
             None => grant.clone(),
         })
     }
@@ -111,35 +108,46 @@ impl Step<'_> {
     /// Takes one slot as far toward `to` as is safe now.
     fn advance(&self, grant: &Option<Grant>, to: Option<Arc<Shard>>) -> Option<Grant> {
         let epoch = self.revision.epoch;
-        match grant {
-            Some(grant) if to.as_ref().is_some_and(|to| to.id == grant.owner.id) => Some(Grant {
-                handover: None,
-                ..grant.clone()
-            }),
-            Some(grant) if !self.is_released(grant) => {
-                let since = grant.handover.as_ref().map_or(epoch, |h| h.since);
-                Some(Grant {
-                    handover: Some(Handover { to, since }),
-                    ..grant.clone()
-                })
-            }
-            _ => to.map(|owner| Grant {
-                owner,
-                epoch,
-                handover: None,
-            }),
+        let stays = |grant: &Grant| to.as_ref().is_some_and(|to| to.id == grant.owner.id);
+        let Some(grant) = (grant.as_ref()).filter(|it| stays(it) || !self.is_released(it)) else {
+            return to.map(|owner| Grant::new(owner, epoch));
+        };
+        let mut next = Grant::new(grant.owner.clone(), grant.epoch);
+        if !stays(grant) {
+            next.standby = to.as_ref().and_then(|to| self.unready_standby(grant, to));
+            let since = grant.handover.as_ref().map_or(epoch, |it| it.since);
+            next.handover = next.standby.is_none().then_some(Handover { to, since });
         }
+        Some(next)
+    }
+
+    /// `to` as the slot's standby, unless it is ready or the owner has been asked to stop already.
+    fn unready_standby(&self, grant: &Grant, to: &Arc<Shard>) -> Option<Standby> {
+        let named = grant.standby.as_ref().filter(|it| it.shard.id == to.id);
+        let since = named.map_or(self.revision.epoch, |it| it.since);
+        let is_ready = (self.member(to))
+            .is_some_and(|it| self.has_acknowledged(it, since) && !it.is_preparing);
+        (grant.handover.is_none() && !is_ready).then(|| Standby {
+            shard: to.clone(),
+            since,
+        })
     }
 
     fn is_released(&self, grant: &Grant) -> bool {
-        let Some(owner) = self.members.iter().find(|m| m.shard.id == grant.owner.id) else {
-            return false;
-        };
-        let answered = |(handover, ack): (&Handover, Revision)| {
-            ack.origin == self.revision.origin && ack.epoch >= handover.since
-        };
-        let request = grant.handover.as_ref();
-        owner.state == MemberState::Gone || request.zip(owner.acknowledged).is_some_and(answered)
+        self.member(&grant.owner).is_some_and(|owner| {
+            owner.state == MemberState::Gone
+                || (grant.handover.as_ref())
+                    .is_some_and(|it| self.has_acknowledged(owner, it.since))
+        })
+    }
+
+    fn member(&self, shard: &Shard) -> Option<&Member> {
+        self.members.iter().find(|it| it.shard.id == shard.id)
+    }
+
+    fn has_acknowledged(&self, member: &Member, since: Epoch) -> bool {
+        (member.acknowledged)
+            .is_some_and(|it| it.origin == self.revision.origin && it.epoch >= since)
     }
 }
 
@@ -161,6 +169,7 @@ mod tests {
             }),
             state: MemberState::Serving,
             acknowledged: None,
+            is_preparing: false,
             predecessors: Vec::new(),
         }
     }
@@ -177,13 +186,23 @@ mod tests {
     }
 
     #[test]
-    fn a_draining_shard_keeps_its_slots_until_it_acknowledges() {
+    fn a_draining_shard_works_until_the_next_owner_is_ready_and_keeps_its_slots_until_it_acknowledges()
+     {
         let mut members = [member("a"), member("b")];
         let before = settled(&mut members);
         let of_a = before.slots_where(|grant| grant.owner.id == "a");
 
         members[0].state = MemberState::Draining;
-        let asking = next_table(Some(&before), &members, FRESH).unwrap();
+        let naming = next_table(Some(&before), &members, FRESH).unwrap();
+        assert_eq!(naming.slots_where(|grant| grant.standby.is_some()), of_a);
+        assert!(naming.slots_where(|it| it.handover.is_some()).is_empty());
+        members[0].acknowledged = Some(naming.revision);
+        assert_eq!(next_table(Some(&naming), &members, FRESH), None);
+        (members[1].acknowledged, members[1].is_preparing) = (Some(naming.revision), true);
+        assert_eq!(next_table(Some(&naming), &members, FRESH), None);
+
+        members[1].is_preparing = false;
+        let asking = next_table(Some(&naming), &members, FRESH).unwrap();
         assert_eq!(asking.slots_where(|grant| grant.handover.is_some()), of_a);
         assert_eq!(next_table(Some(&asking), &members, FRESH), None);
 
@@ -191,6 +210,24 @@ mod tests {
         let after = next_table(Some(&asking), &members, FRESH).unwrap();
         assert_eq!(after.shards(), [members[1].shard.clone()]);
         assert_eq!(after.slots_where(|g| g.epoch == after.revision.epoch), of_a);
+    }
+
+    #[test]
+    fn a_standby_that_leaves_costs_the_owner_nothing_and_one_that_outlives_it_waits_no_longer() {
+        let mut members = vec![member("a")];
+        let before = settled(&mut members);
+        members.push(member("b"));
+        let naming = next_table(Some(&before), &members, FRESH).unwrap();
+        assert!(!naming.is_settled());
+
+        let without = |gone: usize| {
+            let mut members = members.clone();
+            members[gone].state = MemberState::Gone;
+            next_table(Some(&naming), &members, FRESH).unwrap()
+        };
+        assert_eq!(without(1).grants, before.grants);
+        assert!(without(0).is_settled());
+        assert_eq!(without(0).shards(), [members[1].shard.clone()]);
     }
 
     #[test]

@@ -19,4 +19,4 @@ pub use lease_tracker::{Heartbeat, LeaseTracker};
 pub use member::{Member, MemberState};
 pub use ownership::Ownership;
 pub use slot::{InvalidSlot, Slot, SlotSet};
-pub use table::{DecodeError, Epoch, Grant, Handover, Revision, Shard, Table};
+pub use table::{DecodeError, Epoch, Grant, Handover, Revision, Shard, Standby, Table};

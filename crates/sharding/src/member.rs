@@ -21,6 +21,8 @@ pub struct Member {
     /// The newest table that it obeys: it has finished writing to every slot that this table does
     /// not give it outright.
     pub acknowledged: Option<Revision>,
+    /// It is still listing the objects of slots for which that table makes it the standby.
+    pub is_preparing: bool,
     /// The ids of earlier shards in its pod, which it knows for certain to have ended.
     pub predecessors: Vec<String>,
 }

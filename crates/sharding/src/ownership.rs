@@ -17,6 +17,8 @@ pub struct Ownership {
     writable: SlotSet,
     /// Those of `held` that were taken from a shard whose Lease had run out.
     seized: SlotSet,
+    /// Slots that are on their way to it.
+    incoming: SlotSet,
     writes_until: Option<Instant>,
 }
 
@@ -28,6 +30,7 @@ impl Ownership {
             held: SlotSet::default(),
             writable: SlotSet::default(),
             seized: SlotSet::default(),
+            incoming: SlotSet::default(),
             writes_until: None,
         }
     }
@@ -40,12 +43,13 @@ impl Ownership {
         }
         self.held = table.slots_where(|grant| grant.owner.id == self.id);
         self.writable = table.slots_where(|g| g.owner.id == self.id && g.handover.is_none());
+        self.incoming = table.slots_where(|g| g.next_owner().is_some_and(|it| it.id == self.id));
         let before = (self.table.as_deref()).filter(|it| it.revision().epoch.next() == epoch);
         let is_seized = |slot: &Slot| match before.and_then(|before| before.grant(*slot)) {
             Some(grant) if grant.owner.id == self.id => self.seized.contains(*slot),
             // A successor does not wait for the Lease to run out.
             Some(grant) => {
-                grant.handover.is_none()
+                !grant.is_moving()
                     && table
                         .owner(*slot)
                         .is_some_and(|it| it.name != grant.owner.name)
@@ -75,6 +79,10 @@ impl Ownership {
 
     pub fn writable(&self) -> &SlotSet {
         &self.writable
+    }
+
+    pub fn incoming(&self) -> &SlotSet {
+        &self.incoming
     }
 
     /// Whether the last owner of `slot` is known to have died, and not to have handed it over.

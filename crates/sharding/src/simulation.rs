@@ -55,6 +55,7 @@ impl Operator {
         }
         if rng.u8(..4) == 0 {
             self.member.acknowledged = self.ownership.revision();
+            self.member.is_preparing = !self.ownership.incoming().is_empty() && rng.bool();
             let deadline = self.ownership.write_deadline(now);
             self.writing = deadline.map(|until| (*self.ownership.writable(), until));
         }
@@ -157,6 +158,7 @@ impl World {
             }),
             state: MemberState::Serving,
             acknowledged: None,
+            is_preparing: false,
             predecessors,
         };
         self.store.put_lease(member.clone());

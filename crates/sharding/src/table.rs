@@ -48,7 +48,17 @@ pub struct Grant<S = Arc<Shard>> {
     /// When the owner received the slot.
     pub epoch: Epoch,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<Standby<S>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<Handover<S>>,
+}
+
+/// The step before a handover: the next owner lists the slot's objects, while the owner works on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Standby<S = Arc<Shard>> {
+    pub shard: S,
+    /// The first table that named it, which it must acknowledge.
+    pub since: Epoch,
 }
 
 /// The owner has been asked to stop writing. It answers reads until the slot passes on.
@@ -61,7 +71,32 @@ pub struct Handover<S = Arc<Shard>> {
 }
 
 impl<S> Grant<S> {
+    pub(crate) fn new(owner: S, epoch: Epoch) -> Self {
+        Self {
+            owner,
+            epoch,
+            standby: None,
+            handover: None,
+        }
+    }
+
+    pub fn is_moving(&self) -> bool {
+        self.standby.is_some() || self.handover.is_some()
+    }
+
+    pub(crate) fn next_owner(&self) -> Option<&S> {
+        let standby = self.standby.as_ref().map(|it| &it.shard);
+        standby.or_else(|| self.handover.as_ref()?.to.as_ref())
+    }
+
     fn try_map<T>(&self, mut name: impl FnMut(&S) -> Option<T>) -> Option<Grant<T>> {
+        let standby = match &self.standby {
+            None => None,
+            Some(Standby { shard, since }) => Some(Standby {
+                shard: name(shard)?,
+                since: *since,
+            }),
+        };
         let handover = match &self.handover {
             None => None,
             Some(Handover { to, since }) => Some(Handover {
@@ -75,6 +110,7 @@ impl<S> Grant<S> {
         Some(Grant {
             owner: name(&self.owner)?,
             epoch: self.epoch,
+            standby,
             handover,
         })
     }
@@ -134,17 +170,16 @@ impl Table {
             .collect()
     }
 
-    /// Whether every slot has an owner and none is being handed over.
+    /// Whether every slot has an owner and none is moving.
     pub fn is_settled(&self) -> bool {
-        self.slots_where(|grant| grant.handover.is_none()).len() == Slot::COUNT
+        self.slots_where(|grant| !grant.is_moving()).len() == Slot::COUNT
     }
 
     /// Every shard that owns a slot or is about to, ordered by id.
     pub fn shards(&self) -> Vec<Arc<Shard>> {
         let mut shards: Vec<Arc<Shard>> = Vec::new();
         for grant in self.grants.iter().flatten() {
-            let next = grant.handover.iter().flat_map(|handover| &handover.to);
-            for shard in next.chain([&grant.owner]) {
+            for shard in grant.next_owner().into_iter().chain([&grant.owner]) {
                 if let Err(at) = shards.binary_search_by(|known| known.id.cmp(&shard.id)) {
                     shards.insert(at, shard.clone());
                 }
@@ -220,6 +255,16 @@ mod tests {
         assert_eq!([&owners[0].name, &owners[1].name], ["a", "b"]);
         assert_eq!(table.revision().epoch, Epoch(12));
         assert_eq!(table.encode(), format_1(1));
+    }
+
+    #[test]
+    fn a_standby_is_one_more_field_of_format_1() {
+        let text = format_1(1).replace(r#""handover":{"to""#, r#""standby":{"shard""#);
+        let table = Table::decode(&text).unwrap();
+        let grant = table.grant(Slot::all().next().unwrap()).unwrap();
+        assert_eq!(grant.next_owner().unwrap().name, "b");
+        assert_eq!(grant.handover, None);
+        assert_eq!(table.encode(), text);
     }
 
     #[test]

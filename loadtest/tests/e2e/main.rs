@@ -39,6 +39,7 @@ mod scope;
 mod series;
 mod settings;
 mod sharing;
+mod standby;
 mod takeover;
 mod targets;
 mod unbuilt;

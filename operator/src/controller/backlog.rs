@@ -31,10 +31,10 @@ impl Backlog {
         self.runs.store(runs, Relaxed);
     }
 
-    /// Whether few objects have once been waiting. Ask only when they have all been listed.
-    pub fn is_cleared(&self) -> bool {
+    /// Whether few objects have once been waiting, at a time when the shard `has_all` that it was to get.
+    pub fn is_cleared(&self, has_all: bool) -> bool {
         let since = self.first_asked.get_or_init(Instant::now);
-        let is_clear = self.runs.load(Relaxed) <= FEW || since.elapsed() >= LONGEST;
+        let is_clear = (has_all && self.runs.load(Relaxed) <= FEW) || since.elapsed() >= LONGEST;
         self.is_cleared.fetch_or(is_clear, Relaxed) || is_clear
     }
 }
@@ -49,17 +49,18 @@ mod tests {
     async fn only_the_first_backlog_counts_and_not_for_ever() {
         let [worked_off, stuck] = [Backlog::default(), Backlog::default()];
         for backlog in [&worked_off, &stuck] {
+            assert!(!backlog.is_cleared(false));
             backlog.set(5000);
-            assert!(!backlog.is_cleared());
+            assert!(!backlog.is_cleared(true));
         }
         for runs in [FEW, 5000] {
             worked_off.set(runs);
-            assert!(worked_off.is_cleared());
+            assert!(worked_off.is_cleared(true));
         }
 
         advance(LONGEST / 2).await;
-        assert!(!stuck.is_cleared());
+        assert!(!stuck.is_cleared(true));
         advance(LONGEST / 2).await;
-        assert!(stuck.is_cleared());
+        assert!(stuck.is_cleared(true));
     }
 }

@@ -1,7 +1,8 @@
 //! Keeps the controller equal to the objects in the shard's slots, with one watch for all of them.
 //!
 //! Slots that are gained get a second watch, which lists only their objects. Then one watch carries
-//! on from the two. No slot is ever in both.
+//! on from the two. No slot is ever in both. An incoming slot counts as gained, but its objects are kept on
+//! standby until the shard holds it.
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
@@ -17,13 +18,14 @@ use shoal_cluster::{
     events::{Notice, Severity, Subject},
 };
 use shoal_scaling::activity::Takeover;
-use shoal_sharding::{Ownership, SlotSet};
+use shoal_sharding::SlotSet;
 use tokio::{
-    sync::{Notify, mpsc, oneshot, watch},
+    sync::{Notify, mpsc, oneshot},
+    task::yield_now,
     time::sleep,
 };
 
-use super::{Controller, Managed, Notifier, Reason, Record};
+use super::{Controller, Managed, Notifier, Reason, Record, standby::Arrival};
 use crate::{context::Context, fence::FenceToken, metrics::METRICS};
 
 /// Past this many waiting to be confirmed, a deletion gets no event.
@@ -32,55 +34,25 @@ const MAX_DEPARTURES: usize = 1024;
 /// How often to see whether the second watch has caught up.
 const MERGE_EVERY: Duration = Duration::from_secs(5);
 
-fn tokens(ownership: &Ownership) -> Vec<FenceToken> {
-    let token = |slot| {
-        Some(FenceToken {
-            slot,
-            epoch: ownership.epoch(slot)?,
-        })
-    };
-    ownership.held().iter().filter_map(token).collect()
-}
-
-/// The tokens, once they are other than `held`.
-async fn next_tokens(
-    ownership: &mut watch::Receiver<Ownership>,
-    held: &[FenceToken],
-) -> Vec<FenceToken> {
-    let changed = ownership
-        .wait_for(|ownership| tokens(ownership) != held)
-        .await;
-    tokens(&changed.expect("the fence outlives the controller"))
-}
-
 impl<T: Managed> Controller<T> {
     pub(super) async fn take_in(&self) {
         let context = &*self.context;
         let (departures, departed) = mpsc::channel(MAX_DEPARTURES);
-        let mut ownership = context.fence.ownership.subscribe();
         let follow = async {
             loop {
-                let held = tokens(&ownership.borrow_and_update());
-                self.retain(|record| context.fence.token(record.token.slot) == Some(record.token));
-                self.listed.lock().retain(|token| held.contains(token));
-                let known = self.listed.lock().clone();
-                let gained: Vec<_> = held
-                    .iter()
-                    .copied()
-                    .filter(|it| !known.contains(it))
-                    .collect();
-                self.watches
-                    .forget(gained.iter().map(|it| it.slot).collect());
+                let known = *self.slots.borrow().listed();
+                let gained = self.slots.borrow().followed().without(&known);
+                self.watches.forget(gained);
                 let caught_up = async {
-                    while *self.listed.lock() != held {
+                    while !self.slots.borrow().is_all_listed() {
                         sleep(MERGE_EVERY).await;
                     }
                 };
                 tokio::select! {
-                    _ = next_tokens(&mut ownership, &held) => {}
+                    () = self.follow_ownership() => {}
                     () = caught_up, if !known.is_empty() && !gained.is_empty() => {}
-                    () = Box::pin(self.watch(&known, &departures)), if !known.is_empty() => {}
-                    () = Box::pin(self.watch(&gained, &departures)), if !gained.is_empty() => {}
+                    () = Box::pin(self.watch(known, &departures)), if !known.is_empty() => {}
+                    () = Box::pin(self.watch(gained, &departures)), if !gained.is_empty() => {}
                 }
             }
         };
@@ -89,6 +61,46 @@ impl<T: Managed> Controller<T> {
             self.follow_scope(),
             report_deletions::<T>(context, departed)
         );
+    }
+
+    /// Drops and takes over objects as the table says. Returns once other watches are needed.
+    async fn follow_ownership(&self) {
+        let mut ownership = self.context.fence.ownership.subscribe();
+        loop {
+            let (tokens, followed) = {
+                let ownership = ownership.borrow_and_update();
+                let (held, incoming) = (ownership.held(), ownership.incoming());
+                let tokens = held.iter().filter_map(|it| FenceToken::of(&ownership, it));
+                let ahead = T::IS_LISTED_AHEAD.then(|| held.union(incoming));
+                (Vec::from_iter(tokens), ahead.unwrap_or(*held))
+            };
+            if (self.slots).send_if_modified(|slots| slots.follow(followed, &tokens)) {
+                let slots = self.slots.borrow();
+                self.retain(|record| slots.token(record.token.slot) == Some(record.token));
+                self.standby.lock().keep(&followed);
+                return;
+            }
+            for token in tokens {
+                self.take_over(token).await;
+            }
+            (ownership.changed().await).expect("the fence outlives the controller");
+        }
+    }
+
+    async fn take_over(&self, token: FenceToken) {
+        self.slots.send_if_modified(|slots| slots.hold(token));
+        let Some(arrivals) = self.standby.lock().take(token.slot) else {
+            return;
+        };
+        for (key, mut arrival) in arrivals {
+            // A policy may have changed since it was listed.
+            if let Some(new) = (arrival.snapshot).under(&self.context.policies, key.namespace()) {
+                arrival.snapshot = new;
+            }
+            self.admit(key, arrival, token);
+        }
+        // The objects of one slot begin their polls while the next slot's are taken in.
+        yield_now().await;
     }
 
     /// Watches at least the objects in `slots`, or their HPAs. An observer cannot count on labels.
@@ -122,9 +134,8 @@ impl<T: Managed> Controller<T> {
         }
     }
 
-    async fn watch(&self, held: &[FenceToken], departures: &mpsc::Sender<Subject>) {
+    async fn watch(&self, slots: SlotSet, departures: &mpsc::Sender<Subject>) {
         let context = &*self.context;
-        let slots: SlotSet = held.iter().map(|token| token.slot).collect();
         let (owned_listed, owned_are_listed) = oneshot::channel();
         let needed = Notify::new();
         let owned = async {
@@ -162,14 +173,16 @@ impl<T: Managed> Controller<T> {
                             }
                         }
                         know_owned.as_mut().await;
-                        self.apply(object, held);
+                        self.apply(object, slots);
                     }
                     Change::Deleted(object) => {
                         let key = Key::of(&object.metadata);
                         self.labeller.remove(&key);
-                        if slots.contains(key.slot())
-                            && let Some(object) = self.remove(&key)
-                        {
+                        if !slots.contains(key.slot()) {
+                            continue;
+                        }
+                        self.standby.lock().remove(&key);
+                        if let Some(object) = self.remove(&key) {
                             drop(departures.try_send(object.record().subject()));
                         }
                     }
@@ -177,47 +190,38 @@ impl<T: Managed> Controller<T> {
                         self.retain(|record| {
                             !slots.contains(record.token.slot) || !listing.lacks(record.key())
                         });
+                        self.standby.lock().remove_unlisted(&slots, &listing);
                         if listing.complete {
-                            self.set_listed(slots, held);
+                            self.slots.send_modify(|it| it.set_listed(&slots, true));
                         }
                     }
-                    Change::Blind => self.set_listed(slots, &[]),
+                    Change::Blind => self.slots.send_modify(|it| it.set_listed(&slots, false)),
                 }
             }
         };
         tokio::join!(owned, objects);
     }
 
-    /// Of `slots`, only those of `tokens` have been listed.
-    fn set_listed(&self, slots: SlotSet, tokens: &[FenceToken]) {
-        let mut listed = self.listed.lock();
-        listed.retain(|token| !slots.contains(token.slot));
-        listed.extend(tokens);
-        listed.sort_unstable_by_key(|token| token.slot);
-    }
-
-    fn apply(&self, object: Unparsed<T::Resource>, held: &[FenceToken]) {
-        let key = Key::of(&object.metadata);
+    fn apply(&self, object: Unparsed<T::Resource>, slots: SlotSet) {
+        let (key, policies) = (Key::of(&object.metadata), &self.context.policies);
         // A cloned manifest may carry another object's slot. Its owner is whoever holds the right one.
-        let slot = key.slot();
-        let Ok(position) = held.binary_search_by_key(&slot, |token| token.slot) else {
+        if !slots.contains(key.slot()) {
             return;
-        };
-        match self.get(&key) {
-            Some(known) if object.metadata.uid.as_deref() == Some(&known.record().uid) => {
-                known.record().absorb(object, &self.context.policies);
+        }
+        let token = self.slots.borrow().token(key.slot());
+        match (token, self.get(&key)) {
+            (None, _) => (self.standby.lock()).insert(key, Arrival::of(object, policies)),
+            (_, Some(known)) if object.metadata.uid.as_deref() == Some(&known.record().uid) => {
+                known.record().absorb(object, policies);
                 self.review(known.record());
             }
-            _ => {
-                let notifier = Notifier::new(key, self.queue.clone());
-                self.adopt(Record::new(
-                    object,
-                    held[position],
-                    notifier,
-                    &self.context.policies,
-                ));
-            }
+            (Some(token), _) => self.admit(key, Arrival::of(object, policies), token),
         }
+    }
+
+    fn admit(&self, key: Key, arrival: Arrival, token: FenceToken) {
+        let notifier = Notifier::new(key, self.queue.clone());
+        self.adopt(Record::new(arrival.uid, arrival.snapshot, token, notifier));
     }
 
     fn adopt(&self, record: Record<T::Resource>) {

@@ -9,7 +9,9 @@ mod phase;
 mod reconciler;
 mod record;
 mod scheduler;
+mod slots;
 mod snapshot;
+mod standby;
 mod status;
 
 use std::{sync::Arc, time::Instant};
@@ -21,15 +23,16 @@ use shoal_policy::Changes;
 use shoal_scaling::{Now, activity::Takeover, status::Reasons};
 use shoal_service::WorkQueue;
 use shoal_sharding::SlotSet;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
-use self::backlog::Backlog;
+use self::{backlog::Backlog, standby::Standby};
 pub use self::{
     failure::{call_failed, unreadable},
     notifier::{Notifier, Reason},
     phase::{HasTriggers, Phase},
     reconciler::{Due, Reconciler},
     record::Record,
+    slots::Slots,
     snapshot::{Manifest, Snapshot},
     status::{StatusWriter, Transition, describe_circumstances},
 };
@@ -50,6 +53,8 @@ pub trait Managed: Sized + Send + Sync + 'static {
     const REASONS: Reasons;
     /// Whether what the objects own is so costly to list that this waits for the first object.
     const IS_WATCHED_LAZILY: bool;
+    /// Whether a slot's objects, and what they own, may be listed while its last owner still writes.
+    const IS_LISTED_AHEAD: bool;
 
     fn adopt(record: Record<Self::Resource>, takeover: Takeover) -> Self;
 
@@ -77,8 +82,8 @@ pub struct Controller<T: Managed> {
     pub watches: SlotWatches,
     objects: RwLock<HashMap<Key, Arc<T>>>,
     queue: Arc<WorkQueue<Key>>,
-    /// The tokens, in the order of their slots, whose objects have all been listed.
-    listed: Mutex<Vec<FenceToken>>,
+    slots: watch::Sender<Slots>,
+    standby: Mutex<Standby>,
     backlog: Backlog,
     labeller: Labeller<T::Resource>,
 }
@@ -91,7 +96,8 @@ impl<T: Managed> Controller<T> {
             shared,
             objects: RwLock::default(),
             queue: Arc::default(),
-            listed: Mutex::default(),
+            slots: watch::Sender::default(),
+            standby: Mutex::default(),
             backlog: Backlog::default(),
             labeller: Labeller::default(),
         }
@@ -105,16 +111,19 @@ impl<T: Managed> Controller<T> {
         self.objects.read().values().cloned().collect()
     }
 
+    pub fn slots(&self) -> watch::Receiver<Slots> {
+        self.slots.subscribe()
+    }
+
     /// Whether an object that is not here, in the slot of `token`, does not exist.
     pub fn has_listed(&self, token: FenceToken) -> bool {
-        let listed = self.listed.lock();
-        let found = listed.binary_search_by_key(&token.slot, |listed| listed.slot);
-        found.is_ok_and(|position| listed[position] == token)
+        let slots = self.slots.borrow();
+        slots.token(token.slot) == Some(token) && slots.listed().contains(token.slot)
     }
 
     /// Whether it knows the objects of all of the shard's slots.
     pub fn is_complete(&self) -> bool {
-        self.listed.lock().len() == self.context.fence.ownership.borrow().held().len()
+        self.slots.borrow().complete() == *self.context.fence.ownership.borrow().held()
     }
 
     pub fn impose(&self, changes: &Changes) {
@@ -127,10 +136,12 @@ impl<T: Managed> Controller<T> {
 
     pub fn health(&self) -> Result<(), String> {
         let kind = T::Resource::KIND;
-        if self.listed.lock().is_empty() {
+        let slots = self.slots.borrow();
+        let complete = slots.complete();
+        if complete.is_empty() {
             return Err(format!("has not listed its {kind}s and what they own"));
         }
-        match self.backlog.is_cleared() {
+        match self.backlog.is_cleared(complete == *slots.followed()) {
             true => Ok(()),
             false => Err(format!("is still taking over its {kind}s")),
         }

@@ -39,16 +39,16 @@ pub struct Record<K> {
 
 impl<K: Sharded> Record<K> {
     pub(super) fn new(
-        object: Unparsed<K>,
+        uid: Arc<str>,
+        snapshot: Snapshot,
         token: FenceToken,
         notifier: Notifier,
-        policies: &Policies,
     ) -> Self {
         Self {
-            uid: object.metadata.uid.as_deref().unwrap_or_default().into(),
+            uid,
             token,
             notifier: notifier.into(),
-            latest: Mutex::new(Snapshot::of(object, policies).into()),
+            latest: Mutex::new(snapshot.into()),
             retired: AtomicBool::new(false),
             is_aside: AtomicBool::new(false),
             kind: PhantomData,
@@ -289,7 +289,12 @@ mod tests {
             slot: key.slot(),
             epoch: serde_json::from_str("1").unwrap(),
         };
-        Record::new(object, token, Notifier::new(key, Arc::default()), policies)
+        Record::new(
+            "uid".into(),
+            Snapshot::of(object, policies),
+            token,
+            Notifier::new(key, Arc::default()),
+        )
     }
 
     #[test]

@@ -47,6 +47,8 @@ impl Managed for Object {
 
     const REASONS: Reasons = SCALED_JOB;
     const IS_WATCHED_LAZILY: bool = true;
+    /// Only a list made after the handover is sure to show every Job that the last owner created.
+    const IS_LISTED_AHEAD: bool = false;
 
     fn adopt(record: Record<ScaledJob>, takeover: Takeover) -> Self {
         let snapshot = record.latest();

@@ -66,6 +66,7 @@ impl Managed for Object {
 
     const REASONS: Reasons = SCALED_OBJECT;
     const IS_WATCHED_LAZILY: bool = false;
+    const IS_LISTED_AHEAD: bool = true;
 
     fn adopt(record: Record<ScaledObject>, takeover: Takeover) -> Self {
         let snapshot = record.latest();
@@ -131,8 +132,16 @@ impl Managed for Object {
     ) {
         let notifier = |owner: &Key| Some(controller.get(owner)?.record.notifier.clone());
         let (hpas, changes) = (&controller.shared.hpas, controller.watch_slots(slots));
-        hpas.watch(&controller.context, slots, changes, notifier, listed)
-            .await;
+        let followed = || *controller.slots().borrow().followed();
+        hpas.watch(
+            &controller.context,
+            slots,
+            followed,
+            changes,
+            notifier,
+            listed,
+        )
+        .await;
     }
 }
 

@@ -96,11 +96,12 @@ impl Hpas {
         self.0.lock().get(key)?.view.clone()
     }
 
-    /// `notifier_of` finds a ScaledObject of this shard.
+    /// `followed` gives the slots of this and any other watch. `notifier_of` finds a ScaledObject of this shard.
     pub async fn watch(
         &self,
         context: &Context,
         slots: SlotSet,
+        followed: impl Fn() -> SlotSet,
         mut changes: BoxStream<'static, Change<Unparsed<Hpa>>>,
         notifier_of: impl Fn(&Key) -> Option<Arc<Notifier>>,
         listed: oneshot::Sender<()>,
@@ -148,8 +149,8 @@ impl Hpas {
                 }
                 Change::Deleted(hpa) => forget(&Key::of(&hpa.metadata)),
                 Change::Listed(listing) => {
-                    let held = *context.fence.ownership.borrow().held();
-                    (self.0.lock()).retain(|_, seen| held.contains(seen.owner.slot()));
+                    let followed = followed();
+                    (self.0.lock()).retain(|_, seen| followed.contains(seen.owner.slot()));
                     let gone: Vec<_> = self
                         .0
                         .lock()

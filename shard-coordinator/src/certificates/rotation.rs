@@ -200,6 +200,16 @@ mod tests {
     }
 
     #[test]
+    fn a_check_that_passed_does_not_stand_for_a_time_outside_the_validity() {
+        let (policy, data, now) = issued();
+        let keys = (policy.working(&data, [AUTHORITIES, CERTIFICATE, KEY], now)).unwrap();
+        let second = Duration::from_secs(1);
+        assert!(keys.check(now - DAY).is_err());
+        assert!(keys.check(keys.expires() - second).is_ok());
+        assert!(keys.check(keys.expires() + second).is_err());
+    }
+
+    #[test]
     fn a_damaged_next_certificate_is_never_switched_to() {
         let (policy, mut data, now) = issued();
         policy.take(Step::Stage, &mut data, now).unwrap();

@@ -21,7 +21,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{context::Context, controller::Slots, fence::Fence, metrics::METRICS, seat::Seat};
 
 /// How long a stopping shard works on while it waits for the coordinator to move its slots.
-const DRAIN_LIMIT: Duration = Duration::from_secs(10);
+/// The chart gives a pod 30 s, which must also cover giving up the Lease.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
 /// How long the owners of incoming slots may be left waiting while their objects are listed.
 const PREPARATION_LIMIT: Duration = Duration::from_secs(30);
 /// Past this, a predecessor's Lease is left to run out.

@@ -73,6 +73,14 @@ impl SlotWatches {
         others.for_each(|(_, parts)| remove(parts, slots));
     }
 
+    /// The slots that some watch may have missed changes of, because it is listing or failing.
+    pub fn behind(&self) -> SlotSet {
+        let progress = self.progress.lock();
+        (progress.values().flatten())
+            .filter(|part| part.cursor.load(Relaxed) == 0)
+            .fold(SlotSet::default(), |all, part| all.union(&part.slots))
+    }
+
     /// Watches what carries the label of one of `slots`. Unless `lists` may be of any version,
     /// some API servers read every object of the kind from etcd for each.
     pub fn labelled<K>(&self, slots: SlotSet, lists: ListSemantic) -> BoxStream<'static, Change<K>>

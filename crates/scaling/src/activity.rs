@@ -73,12 +73,14 @@ impl Activity {
         self.last_seen = self.last_seen.max(at);
     }
 
-    /// Takes in a stamp from the status, where an earlier owner's write may have landed late.
-    pub fn absorb(&mut self, stamp: Timestamp) {
-        if Some(stamp) > self.stamp() {
+    /// Takes in a stamp from the status, where an earlier owner's write may have landed late. Returns whether one has.
+    pub fn absorb(&mut self, stamp: Timestamp) -> bool {
+        let is_news = Some(stamp) > self.stamp();
+        if is_news {
             self.saw_work(stamp);
             self.stamp = Time::of(Some(stamp));
         }
+        is_news
     }
 
     /// Notes what the Active condition is to say, and moves the stamp unless the object stays active.

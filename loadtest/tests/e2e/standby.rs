@@ -1,11 +1,13 @@
 //! A shard that lists a slot's objects while their owner works on.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use anyhow::{Result, ensure};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{Api, ResourceExt};
+use kube::{Api, ResourceExt, api::Patch};
 use serde_json::json;
 use shoal_testbed::{
     Cluster, Signal,
@@ -13,9 +15,13 @@ use shoal_testbed::{
     wait::PATIENCE,
 };
 
-use crate::scene::{Scene, each, in_both_modes, options, until};
+use crate::scene::{Scene, each, in_both_modes, options, play, until};
 
 const OBJECTS: &str = "/apis/keda.sh/v1alpha1/scaledobjects";
+
+fn unavailable() -> Response {
+    StatusCode::SERVICE_UNAVAILABLE.into_response()
+}
 
 async fn start() -> Result<Cluster> {
     Cluster::start(Options {
@@ -27,7 +33,6 @@ async fn start() -> Result<Cluster> {
 
 /// Adds a shard whose lists of ScaledObjects fail until its gate releases them.
 async fn add_slow_shard(cluster: &Cluster) -> Result<Component> {
-    let unavailable = || StatusCode::SERVICE_UNAVAILABLE.into_response();
     let shard = cluster.spawn_shard_with(|gate| gate.intercept(OBJECTS, unavailable))?;
     await_preparing(cluster, 1).await?;
     Ok(shard)
@@ -101,6 +106,88 @@ async fn the_owner_scales_until_the_next_one_knows_its_objects_as_they_are_by_th
     requests.retain(|it| it.is_write() || (it.verb == "list" && it.resource == "scaledobjects"));
     assert_eq!(requests, []);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_standby_that_has_missed_changes_acts_on_nothing_until_it_has_listed_again() -> Result<()>
+{
+    let cluster = start().await?;
+    let scene = Scene::new(&cluster, "stale").await?;
+    let names = Vec::from_iter((0..12).map(|it| format!("web-{it}")));
+    for name in &names {
+        scene.workload(name, 1, 10.0, json!({})).await?;
+    }
+    each(&names, async |name| {
+        let active = scene.wait_for_reason(name, "Active", "ScalerActive");
+        active.await.map(drop)
+    })
+    .await?;
+
+    let next = add_slow_shard(&cluster).await?;
+    let (coordinator, gate) = (cluster.process("coordinator")?, cluster.gate(next.name())?);
+    coordinator.signal(Signal::STOP)?;
+    gate.release(OBJECTS);
+    await_preparing(&cluster, 0).await?;
+    static REFUSED: AtomicUsize = AtomicUsize::new(0);
+    gate.intercept(OBJECTS, || {
+        REFUSED.fetch_add(1, Relaxed);
+        unavailable()
+    });
+    until("the standby's watch to fail", async || {
+        gate.expire_watches();
+        ensure!(REFUSED.load(Relaxed) > 0, "it has not");
+        Ok(())
+    })
+    .await?;
+    let blinded = Timestamp::now();
+    each(&names, async |name| {
+        scene.annotate(name, "paused-replicas", Some("3")).await?;
+        scene.wait_for_replicas(name, 3).await
+    })
+    .await?;
+
+    coordinator.signal(Signal::CONT)?;
+    cluster.wait_until_settled().await?;
+    let before = REFUSED.load(Relaxed);
+    until("the new owner to try twice more", async || {
+        ensure!(REFUSED.load(Relaxed) >= before + 2, "it has not");
+        Ok(())
+    })
+    .await?;
+    let objects = async || cluster.metrics(next.name()).await?.total("shoal_objects");
+    assert_eq!(objects().await?, 0.0);
+
+    gate.release(OBJECTS);
+    next.wait_until_ready().await?;
+    until("the new owner to have objects", async || {
+        ensure!(objects().await? > 0.0, "it has none");
+        Ok(())
+    })
+    .await?;
+    let mut writes = scene.writes("horizontalpodautoscalers")?;
+    writes.retain(|it| it.received > blinded && it.user == "shoal-operator-1");
+    assert_eq!(writes, []);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_original_count_that_is_heard_of_late_is_kept_and_restored() -> Result<()> {
+    play("late-original", async |scene| {
+        let restoring = json!({"advanced": {"restoreToOriginalReplicaCount": true}});
+        scene.workload("web", 2, 10.0, restoring).await?;
+        let active = scene.wait_for_reason("web", "Active", "ScalerActive");
+        active.await?;
+        let (objects, params) = (scene.scaled_objects(), Default::default());
+        let stored = Patch::Merge(json!({"status": {"originalReplicaCount": 5}}));
+        objects.patch_status("web", &params, &stored).await?;
+
+        scene.backend.set("web", 0.0);
+        scene.wait_for_replicas("web", 0).await?;
+        assert_eq!(scene.status("web").await?["originalReplicaCount"], 5);
+        objects.delete("web", &Default::default()).await?;
+        scene.wait_for_replicas("web", 5).await
+    })
+    .await
 }
 
 #[tokio::test]

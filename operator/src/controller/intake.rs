@@ -2,7 +2,7 @@
 //!
 //! Slots that are gained get a second watch, which lists only their objects. Then one watch carries
 //! on from the two. No slot is ever in both. An incoming slot counts as gained, but its objects are kept on
-//! standby until the shard holds it.
+//! standby until the shard holds it. If its watch is not up to date by then, it is listed again.
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
 
@@ -74,10 +74,16 @@ impl<T: Managed> Controller<T> {
                 let ahead = T::IS_LISTED_AHEAD.then(|| held.union(incoming));
                 (Vec::from_iter(tokens), ahead.unwrap_or(*held))
             };
-            if (self.slots).send_if_modified(|slots| slots.follow(followed, &tokens)) {
+            let (behind, mut stale) = (self.watches.behind(), SlotSet::default());
+            let needs_other_watches = self.slots.send_if_modified(|slots| {
+                let has_changed = slots.follow(followed, &tokens);
+                stale = slots.relist_stale(&tokens, &behind);
+                has_changed || !stale.is_empty()
+            });
+            if needs_other_watches {
                 let slots = self.slots.borrow();
                 self.retain(|record| slots.token(record.token.slot) == Some(record.token));
-                self.standby.lock().keep(&followed);
+                self.standby.lock().keep(&followed.without(&stale));
                 return;
             }
             for token in tokens {

@@ -54,6 +54,21 @@ impl Slots {
         left != followed || !lost.is_empty()
     }
 
+    /// Of the slots in `tokens` that are not held yet, has those listed afresh that are unlisted or `behind`,
+    /// since what is known of them may be older than their last owner's writes. Returns which those are.
+    pub(super) fn relist_stale(&mut self, tokens: &[FenceToken], behind: &SlotSet) -> SlotSet {
+        let current = self.listed.without(behind);
+        let mut stale = Vec::new();
+        for token in tokens {
+            if !current.contains(token.slot) && self.hold(*token) {
+                stale.push(token.slot);
+            }
+        }
+        let stale = SlotSet::from_iter(stale);
+        self.set_listed(&stale, false);
+        stale
+    }
+
     /// Returns whether that is news.
     pub(super) fn hold(&mut self, token: FenceToken) -> bool {
         self.held.insert(token.slot, token.epoch).is_none()
@@ -94,5 +109,24 @@ mod tests {
         slots.set_listed(&one, true);
         assert!(slots.follow(SlotSet::default(), &[]));
         assert!(slots.listed().is_empty());
+    }
+
+    #[test]
+    fn a_slot_that_arrives_during_its_list_or_while_its_watch_fails_is_listed_afresh_once() {
+        let [current, failing, unlisted] = ["1", "2", "3"].map(|it| it.parse::<Slot>().unwrap());
+        let set = |slots: &[Slot]| SlotSet::from_iter(slots.iter().copied());
+        let (all, epoch) = ([current, failing, unlisted], Epoch(1));
+        let tokens = all.map(|slot| FenceToken { slot, epoch });
+        let mut slots = Slots::default();
+        slots.follow(set(&all), &[]);
+        slots.set_listed(&set(&[current, failing]), true);
+        assert!(slots.relist_stale(&[], &set(&all)).is_empty());
+
+        let stale = slots.relist_stale(&tokens, &set(&[failing]));
+        assert_eq!(stale, set(&[failing, unlisted]));
+        assert_eq!(*slots.listed(), set(&[current]));
+
+        slots.hold(tokens[0]);
+        assert!(slots.relist_stale(&tokens, &set(&all)).is_empty());
     }
 }

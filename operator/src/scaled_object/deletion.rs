@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use shoal_api::{ScaledObjectSpec, labels::FINALIZER};
+use shoal_api::{ScaledObjectSpec, ScaledObjectStatus, labels::FINALIZER};
 use shoal_cluster::Priority;
 use shoal_scaling::Failure;
 
@@ -39,7 +39,8 @@ impl Run<'_> {
     async fn restore(&mut self) -> Result<(), Failure> {
         let spec: ScaledObjectSpec = self.snapshot.manifest.spec().map_err(unreadable)?;
         let is_ours = restores(&spec) && !self.state.rivalry.yields();
-        let Some(original) = self.state.original_replicas.filter(|_| is_ours) else {
+        let stored = (self.snapshot.status::<ScaledObjectStatus>()).original_replica_count;
+        let Some(original) = stored.or(self.state.original_replicas).filter(|_| is_ours) else {
             return Ok(());
         };
         // The HPA would outlive the object by a moment, and might undo the restoring.

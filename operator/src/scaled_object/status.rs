@@ -122,7 +122,8 @@ impl Run<'_> {
         );
         let state = &*self.state;
         status.last_active_time = state.decisions.activity().stamp().map(Time);
-        status.original_replica_count = state.original_replicas;
+        // A stored count stands, even if this shard heard of it only after it had looked for itself.
+        status.original_replica_count = status.original_replica_count.or(state.original_replicas);
         status.paused_replica_count = state.decisions.paused_at();
         if let Ok(spec) = self.snapshot.manifest.spec::<ScaledObjectSpec>() {
             (status.triggers_types, status.authentications_types) = summary::types(&spec.triggers);

@@ -14,7 +14,7 @@ mod trial;
 
 use std::{sync::Arc, time::Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use shoal_api::{ConditionType, ScaledObjectStatus};
 
 use self::steering::Steering;
@@ -229,7 +229,10 @@ impl State {
                     began: Some(now),
                     ..Run::default()
                 };
-                (wakeup.stamp).inspect(|stamp: &Timestamp| self.activity.absorb(*stamp));
+                // The status that was inherited was not the last owner's last word.
+                if wakeup.stamp.is_some_and(|it| self.activity.absorb(it)) {
+                    (self.inherited.settled, self.inherited.check_at) = (None, None);
+                }
             }
             Event::Done => {}
             Event::Replicas(replicas) => {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
 use super::*;
@@ -51,8 +52,8 @@ impl Case {
         policy.with_metrics([metric].into())
     }
 
-    /// How long after the takeover the replica count is read.
-    fn first_look(self) -> Duration {
+    /// How long after the takeover the replica count is read. At each later wakeup, the status has `stamp`.
+    fn first_look(self, stamp: Option<Timestamp>) -> Duration {
         let (start, wall) = (Instant::now(), Timestamp::now());
         let takeover = Takeover {
             at: wall,
@@ -83,7 +84,10 @@ impl Case {
                 }
                 Step::Wait(Some(next)) => {
                     instant = next;
-                    Event::Wakeup(Wakeup::default())
+                    Event::Wakeup(Wakeup {
+                        stamp,
+                        ..Wakeup::default()
+                    })
                 }
                 other => panic!("{other:?}"),
             };
@@ -120,6 +124,20 @@ fn only_a_workload_that_cannot_need_more_replicas_waits_for_its_check() {
             load,
         };
         let expected = if waits { CHECK } else { Duration::ZERO };
-        assert_eq!(case.first_look(), expected, "{case:?}");
+        assert_eq!(case.first_look(None), expected, "{case:?}");
     }
+}
+
+#[test]
+fn a_later_write_of_the_last_owner_ends_the_wait() {
+    let case = Case {
+        mode: Mode::Hpa,
+        min: 0,
+        is_narrowed: false,
+        active_for: Some(3600),
+        load: 5.0,
+    };
+    let ago = |seconds| Some(Timestamp::now() - SignedDuration::from_secs(seconds));
+    assert_eq!(case.first_look(ago(3600)), CHECK);
+    assert!(case.first_look(ago(10)) < CHECK);
 }
